@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 )
 
 type auditRow struct {
@@ -103,14 +105,24 @@ func prune(ctx context.Context, table tablestore.Table, query tablestore.Query, 
 
 // DeletedSince sums the files that were deleted since then, or may have been.
 func (b *Partition) DeletedSince(ctx context.Context, since time.Time) (sum classify.Count, _ error) {
+	deletes, err := b.DeletesSince(ctx, since)
+	for _, entry := range deletes {
+		sum.Add(1, entry.Bytes)
+	}
+	return sum, err
+}
+
+// DeletesSince returns those files, the oldest first.
+func (b *Partition) DeletesSince(ctx context.Context, since time.Time) (deletes []verdict.Deletion, _ error) {
 	// A batch is named when it starts, a little before its deletes.
 	for entry, err := range decodeAll[schema.Audit](ctx, b.ledger.audit, tablestore.Query{Partition: b.partition, Before: newestFirst(since.Add(-time.Minute))}) {
 		if err != nil {
-			return sum, err
+			return nil, err
 		}
 		if entry.Outcome == schema.Deleted || entry.Outcome == schema.Pending {
-			sum.Add(1, entry.Bytes)
+			deletes = append(deletes, verdict.Deletion{At: entry.At, Bytes: entry.Bytes})
 		}
 	}
-	return sum, nil
+	slices.SortFunc(deletes, func(a, b verdict.Deletion) int { return a.At.Compare(b.At) })
+	return deletes, nil
 }

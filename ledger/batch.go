@@ -53,7 +53,7 @@ func (b *Batch) KnowRecent(ctx context.Context, since time.Time, files int) erro
 	for pages := files/tablestore.MaxPageSize + 1; pages > 0; pages-- {
 		page, err := b.partition.ledger.files.Query(ctx, query)
 		for _, row := range page.Entities {
-			if entry := decodeEntry(row); b.slots[entry.Path] != nil && entry.Wait().Since.After(b.partition.totals.IndexInDoubt) {
+			if entry := decodeEntry(row); b.slots[entry.Path] != nil {
 				b.Know(entry)
 			}
 		}

@@ -81,9 +81,9 @@ type change struct {
 
 func (d *Draft) change(fileKey string, now time.Time) change {
 	old := d.slot
-	verdict := d.totals.Layout.Judge(&d.File)
-	c := change{slot: old, drop: d.drop, next: schema.File{File: d.File, State: verdict.State, IndexKey: indexKey(fileKey, verdict), Epoch: d.totals.Delta.Epoch}}
-	if !verdict.State.Counted() && !d.Needed() || verdict.State == classify.Missing {
+	class := d.totals.Layout.Judge(&d.File)
+	c := change{slot: old, drop: d.drop, next: schema.File{File: d.File, State: class.State, IndexKey: indexKey(fileKey, class), Epoch: d.totals.Delta.Epoch}}
+	if !class.State.Counted() && !d.Needed() || class.State == classify.Missing {
 		if c.next.GoneAt = old.GoneAt; c.next.GoneAt.IsZero() {
 			c.next.GoneAt = now.UTC()
 		}
@@ -142,13 +142,11 @@ func (c change) ops(fileKey string) []tablestore.Op {
 }
 
 // move takes the old row out of the totals and puts the new one in.
-func (c change) move(t *schema.Totals, now time.Time) {
+func (c change) move(t *schema.Totals) {
 	old := c.slot.File
 	if c.slot.exists() {
 		t.Rows--
 		t.Add(-1, &old.File, old.State)
-	} else {
-		t.NoteNewRow(&c.next, now)
 	}
 	t.HasSideFiles = t.HasSideFiles || c.next.State == classify.Foreign && t.Layout.Described(c.next.Path) != ""
 	t.Delta.Aliased = t.Delta.Aliased || c.next.Aliased
@@ -162,7 +160,7 @@ func (c change) move(t *schema.Totals, now time.Time) {
 		t.Rows++
 		t.Add(1, &c.next.File, c.next.State)
 	}
-	if old.IndexKey != c.next.IndexKey || old.Bytes != c.next.Bytes || old.NeededBy != c.next.NeededBy || old.State != c.next.State {
+	if old.IndexKey != c.next.IndexKey || old.Bytes != c.next.Bytes || old.Need.Keeps() != c.next.Need.Keeps() || old.State != c.next.State {
 		moveMark(t, -1, old)
 		moveMark(t, 1, c.next)
 	}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -19,7 +20,7 @@ const (
 	indexKeyLength  = 2 + indexTimeDigits + 32
 )
 
-func indexKey(fileKey string, v classify.Verdict) string {
+func indexKey(fileKey string, v classify.Class) string {
 	if v.Clock == classify.Never {
 		return ""
 	}
@@ -55,16 +56,15 @@ func (b *Partition) waiting(ctx context.Context, clock classify.Clock, after str
 func (b *Partition) PurgeIndex(ctx context.Context, more func() bool) (done bool, err error) {
 	query := tablestore.Query{Partition: b.partition, After: "i", Before: "j"}
 	if done, err = prune(ctx, b.ledger.files, query, more, everything); done {
-		err = b.Update(ctx, (*schema.Totals).IndexPurged)
+		err = b.Update(ctx, (*schema.Totals).ResetWatermarks)
 	}
 	return done, err
 }
 
-// count puts the index entry with that key on a watermark. The end of the file's
-// hash stands for it in the digest.
-func count(mark *schema.Watermark, sign int64, key string, file *schema.File, due bool) {
-	fingerprint, _ := strconv.ParseInt(key[max(len(key)-15, 0):], 16, 64)
-	mark.Count(sign, &file.File, classify.Verdict{State: file.State, Wait: waitOf(key)}, due, fingerprint)
+// fingerprint stands for an index entry in a digest. It is the end of the file's hash.
+func fingerprint(key string) int64 {
+	number, _ := strconv.ParseInt(key[max(len(key)-15, 0):], 16, 64)
+	return number
 }
 
 // moveMark accounts for an index entry that is added, or with a sign of -1 taken out.
@@ -72,9 +72,29 @@ func moveMark(t *schema.Totals, sign int64, file schema.File) {
 	if !isIndexKey(file.IndexKey) {
 		return
 	}
-	mark := t.Watermark(waitOf(file.IndexKey).Clock)
-	count(mark, sign, file.IndexKey, &file, file.IndexKey <= mark.Through)
-	if sign > 0 && file.NeededBy == "" && file.IndexKey <= mark.Planned {
+	wait := waitOf(file.IndexKey)
+	mark := t.Watermark(wait.Clock)
+	if file.IndexKey <= mark.Through {
+		t.Due.Note(sign, &file.File, file.State, fingerprint(file.IndexKey))
+	} else {
+		mark.Lower(wait.Since)
+	}
+	if file.Need.Keeps() {
+		return
+	}
+	if sign > 0 && file.IndexKey <= mark.Planned {
 		mark.Planned = file.IndexKey[:indexKeyLength-1] // sorts just before it
 	}
+	switch dueAt := t.Periods().DueAt(wait); {
+	case file.State != classify.Removed:
+	case sign < 0 && !dueAt.Before(t.RetainedUntil):
+		t.RetainedUntil = time.Time{}
+	case sign > 0 && (!t.RetainedUntil.IsZero() || t.Removed.Files == 1):
+		t.RetainedUntil = classify.Latest(t.RetainedUntil, dueAt)
+	}
+}
+
+// OldestFirst is the order in which files are deleted, and so get what is left of a day's limit.
+func OldestFirst(a, b Entry) int {
+	return cmp.Or(waitOf(a.IndexKey).Since.Compare(waitOf(b.IndexKey).Since), cmp.Compare(a.IndexKey, b.IndexKey))
 }

@@ -19,7 +19,6 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
-	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
 // Ledger is the product's tables in one storage account.
@@ -30,12 +29,8 @@ type Ledger struct {
 	jitter                                  func(limit time.Duration) time.Duration
 
 	published sync.Map // address.Table to publication
-	tables    sync.Map // a container's address.Table to *Registry
-	// The registry and the references are kept twice, so that the loss of one table loses no clone.
-	tableCopies sync.Map
-	references  mirror[schema.Reference]
-	containers  mirror[address.Table]
-	orders      atomic.Pointer[Orders]
+	tables    registrations
+	orders    atomic.Pointer[Orders]
 }
 
 // New returns the ledger whose tables begin with name, without a request. A nil
@@ -44,7 +39,7 @@ func New(store tablestore.Store, name string, now func() time.Time, jitter func(
 	if jitter == nil {
 		jitter = rand.N[time.Duration]
 	}
-	l := &Ledger{
+	return &Ledger{
 		Reader:   &Reader{rows: store(name)},
 		files:    store(name + "Files"),
 		audit:    store(name + "Audit"),
@@ -54,9 +49,6 @@ func New(store tablestore.Store, name string, now func() time.Time, jitter func(
 		now:      now,
 		jitter:   jitter,
 	}
-	l.references.open(l, "referrals")
-	l.containers.open(l, "containers")
-	return l
 }
 
 // maxAttempts ends a contest for a row after about 25 seconds of backing off.

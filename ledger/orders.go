@@ -70,9 +70,6 @@ func (o *Orders) Lost() string {
 // ID is the identity of the ledger.
 func (o *Orders) ID() string { return o.identity.ID }
 
-// Rebuilding means that the ledger has lost track of its clones, and has yet to read every table again.
-func (o *Orders) Rebuilding() bool { return o.identity.Rebuilding }
-
 // On returns the holds and pins that apply to a table at now, oldest first.
 func (o *Orders) On(table address.Table, now time.Time) []*Order {
 	on := slices.DeleteFunc(slices.Concat(o.byTable[table], o.byGlob), func(order *Order) bool { return !order.Active(now) || !order.Covers(table) })
@@ -136,7 +133,7 @@ func (o *Orders) Forbids(table address.Table, handOff bool) string {
 
 // ChangedSince reports whether an order has been given since before that may protect more of those tables.
 func (o *Orders) ChangedSince(before *Orders, tables []address.Table) bool {
-	if o.Lost() != "" || o.Rebuilding() || before.identity.ID != "" && o.identity.ID != before.identity.ID || len(o.All) < len(before.All) {
+	if o.Lost() != "" || before.identity.ID != "" && o.identity.ID != before.identity.ID || len(o.All) < len(before.All) {
 		return true
 	}
 	return slices.ContainsFunc(o.All[len(before.All):], func(order *Order) bool {

@@ -73,9 +73,9 @@ func (l *Ledger) readOrders(ctx context.Context) (*Orders, error) {
 	return o, nil
 }
 
-// Give stores the order that propose makes of the latest orders, unless that is nil,
+// Append stores the order that propose makes of the latest orders, unless that is nil,
 // and returns the orders as they then stand. Propose runs again after a conflict.
-func (l *Ledger) Give(ctx context.Context, propose func(*Orders) (*schema.Order, error)) (*Orders, error) {
+func (l *Ledger) Append(ctx context.Context, propose func(*Orders) (*schema.Order, error)) (*Orders, error) {
 	id := rand.Text()
 	for attempt := 0; ; attempt++ {
 		orders, err := l.Orders(ctx)
@@ -107,13 +107,13 @@ func (l *Ledger) Give(ctx context.Context, propose func(*Orders) (*schema.Order,
 		}
 		identity := orders.identity
 		identity.Count, identity.Last, identity.Lost = identity.Count+1, identity.Last+1, orders.Lost() != "" && order.Kind != schema.PolicyOrder
-		if err := l.writeOrders(ctx, orders, identity, attempt, tablestore.Guarded(journalKey(int(identity.Last)), "", tablestore.Encode(order))); err != nil {
+		if err := l.writeOrders(ctx, orders, identity, attempt, tablestore.Guarded(numberedKey(int(identity.Last)), "", tablestore.Encode(order))); err != nil {
 			return nil, err
 		}
 	}
 }
 
-// writeOrders takes a conflict for no error, after a pause. The caller reads the orders again to see what stands.
+// writeOrders backs off on a conflict, and returns nil. The caller reads the orders again to see what stands.
 func (l *Ledger) writeOrders(ctx context.Context, read *Orders, identity schema.Identity, attempt int, more ...tablestore.Op) error {
 	_, err := l.policy.Transact(ctx, ordersPartition, append(more, tablestore.Guarded(identityKey, read.etag, tablestore.Encode(&identity))))
 	if _, conflict := errors.AsType[*tablestore.Conflict](err); conflict {
@@ -133,21 +133,4 @@ func (l *Ledger) createIdentity(ctx context.Context, absent *Orders) error {
 		return err
 	}
 	return errors.Join(putMark(ctx, l.registry, orders.identity.ID), putMark(ctx, l.files, orders.identity.ID))
-}
-
-func (l *Ledger) changeIdentity(ctx context.Context, change func(*schema.Identity)) (*Orders, error) {
-	for attempt := 0; ; attempt++ {
-		orders, err := l.Orders(ctx)
-		if err != nil || orders.etag == "" {
-			return orders, err
-		}
-		identity := orders.identity
-		if change(&identity); identity == orders.identity {
-			return orders, nil
-		}
-		identity.Lost = identity.Lost || orders.damaged
-		if err := l.writeOrders(ctx, orders, identity, attempt); err != nil {
-			return nil, err
-		}
-	}
 }

@@ -80,7 +80,8 @@ func (b *Partition) Reload(ctx context.Context) error {
 		totals = fresh
 	}
 	if totals.Format < schema.Format {
-		totals.Upgrade() // the next write stores it
+		former, _ := tablestore.Decode[schema.FormerTotals](row.Body) // the relist that follows makes all of it anew
+		totals.Upgrade(former)                                        // the next write stores it
 	}
 	b.totals, b.etag = totals, row.ETag
 	return nil
@@ -116,12 +117,12 @@ func (b *Partition) transact(ctx context.Context, build func(*schema.Totals) ([]
 			return nil, err
 		}
 		if b.unmarked {
-			if err = b.ledger.ensureIdentity(ctx); err == nil && next.ListedAt.IsZero() {
-				err = b.ledger.markUnread(ctx, b.table)
-			}
-			if err != nil {
+			if err := b.announce(ctx); err != nil {
 				return nil, err
 			}
+		}
+		if next.Periods() != b.totals.Periods() {
+			next.RetainedUntil = time.Time{}
 		}
 		next.NoteAttention(b.ledger.now().UTC())
 		next.Sequence = max(next.Sequence+1, b.ledger.now().UnixMicro()) // so that it also rises past totals that were lost
@@ -175,4 +176,40 @@ func (l *Ledger) RequestWork(ctx context.Context, table address.Table, work sche
 		return false, err
 	}
 	return !b.totals.Lease.Live(l.now()), b.Publish(ctx)
+}
+
+// Forget deletes a table's rows and references, and keeps its audit and history. Unless it stays
+// registered, its events are dropped from then on.
+func (l *Ledger) Forget(ctx context.Context, table address.Table, staysRegistered bool) error {
+	_, err := l.Amend(ctx, table, func(entry *schema.Registration) {
+		if *entry = (schema.Registration{Table: table}); staysRegistered {
+			entry.Presence = schema.Dropped
+		}
+	})
+	// The totals have the last key, so whatever a crash leaves is found and forgotten again.
+	for done := false; !done && err == nil; {
+		done, err = prune(ctx, l.files, tablestore.Query{Partition: partitionOf(table)}, func() bool { return true }, everything)
+	}
+	if err != nil {
+		return err
+	}
+	l.published.Delete(table)
+	_, err = l.rows.Transact(ctx, containerKey(table), []tablestore.Op{{Kind: tablestore.Delete, Entity: tablestore.Entity{Key: hash(table.Path)}}})
+	if _, gone := errors.AsType[*tablestore.Conflict](err); gone {
+		return nil
+	}
+	return err
+}
+
+// announce precedes the first write of a table's totals in this format. Until its references are stored, it may be anybody's clone.
+func (b *Partition) announce(ctx context.Context) error {
+	_, err := b.ledger.Append(ctx, func(*Orders) (*schema.Order, error) { return nil, nil }) // which creates the identity
+	if err == nil {
+		_, err = b.ledger.Amend(ctx, b.table, func(entry *schema.Registration) {
+			if b.totals.ListedAt.IsZero() || !entry.Followed() {
+				entry.MarkUnread()
+			}
+		})
+	}
+	return err
 }

@@ -23,7 +23,7 @@ func (l *Ledger) SavePinList(ctx context.Context, id string, hashes []uint64) (c
 		for some := range slices.Chunk(group, hashesPerChunk) {
 			data, _ := binary.Append(nil, binary.BigEndian, some) // integers cannot fail
 			chunks++
-			ops = append(ops, upsert(journalKey(int(chunks)), tablestore.Encode(&schema.Chunk{Data: data})))
+			ops = append(ops, upsert(numberedKey(int(chunks)), tablestore.Encode(&schema.Chunk{Data: data})))
 		}
 		if err := write(ctx, l.policy, pinPartition(id), ops); err != nil {
 			return 0, err

@@ -4,94 +4,60 @@ import (
 	"context"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
-// Registry is the known tables of one container.
+// Registry is the known tables. The methods that take a path are about those of one container.
 type Registry struct {
-	journal journal[schema.Registration]
-
-	mu        sync.RWMutex
-	presences map[string]schema.Presence
-	applied   int
-	restarts  int
+	tables    *registrations
+	container address.Table
 }
 
-func (l *Ledger) registryIn(cache *sync.Map, store tablestore.Table, table address.Table) *Registry {
-	fresh := new(Registry)
-	fresh.journal.open(l, store, containerKey(table))
-	cached, _ := cache.LoadOrStore(table.At(""), fresh)
-	registry, _ := cached.(*Registry)
-	return registry
-}
-
-func (r *Registry) read(ctx context.Context) (*Registry, error) {
-	_, err := r.journal.read(ctx)
-	r.catchUp()
-	return r, err
-}
-
-// Registry returns the tables in the container of folder, including every one
-// registered before the call. It takes one request.
+// Registry returns the tables, including every one registered before the call, as seen
+// from the container of folder. It takes one request.
 func (l *Ledger) Registry(ctx context.Context, folder address.Table) (*Registry, error) {
-	return l.registryIn(&l.tables, l.registry, folder).read(ctx)
+	_, _, err := l.readRegistry(ctx)
+	return &Registry{&l.tables, folder.At("")}, err
 }
 
-// Register records a table's presence. Events under it are kept from then on, or once it is forgotten no longer.
+// In returns the registry as seen from another container.
+func (r *Registry) In(folder address.Table) *Registry { return &Registry{r.tables, folder.At("")} }
+
+// Register records a table's presence. Events under it are kept from then on.
 func (l *Ledger) Register(ctx context.Context, table address.Table, presence schema.Presence) (*Registry, error) {
-	r, err := l.Registry(ctx, table)
-	if err != nil {
-		return r, err
-	}
-	// A crash between the two writes leaves the copy saying what may since have been undone.
-	second, err := l.registryIn(&l.tableCopies, l.policy, table).read(ctx)
-	if err != nil || r.entry(table.Path) == presence && second.entry(table.Path) == presence {
-		return r, err
-	}
-	if _, err := l.containers.add(ctx, absentFrom(table.At(""))); err != nil {
-		return r, err
-	}
-	for _, registry := range []*Registry{second, r} {
-		_, err := registry.journal.add(ctx, func([]schema.Registration) []schema.Registration {
-			if registry.catchUp(); registry.entry(table.Path) == presence {
-				return nil
-			}
-			return []schema.Registration{{Path: table.Path, Presence: presence}}
-		})
-		if err != nil {
-			return r, err
+	_, err := l.Amend(ctx, table, func(entry *schema.Registration) { entry.Presence = presence })
+	return &Registry{&l.tables, table.At("")}, err
+}
+
+// Entry returns a table's registration, which says nothing if the table is not known.
+func (r *Registry) Entry(table address.Table) schema.Registration {
+	r.tables.mu.RLock()
+	defer r.tables.mu.RUnlock()
+	entry := r.tables.entries[table]
+	entry.Table = table
+	return entry
+}
+
+// Select returns the entries of any container that keep accepts, in order.
+func (r *Registry) Select(keep func(schema.Registration) bool) (entries []schema.Registration) {
+	r.tables.mu.RLock()
+	defer r.tables.mu.RUnlock()
+	for _, entry := range r.tables.entries {
+		if keep(entry) {
+			entries = append(entries, entry)
 		}
 	}
-	return r, nil
+	slices.SortFunc(entries, func(a, b schema.Registration) int { return address.Compare(a.Table, b.Table) })
+	return entries
 }
 
-func (r *Registry) catchUp() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	state := r.journal.known()
-	if r.presences == nil || state.restarts != r.restarts || len(state.entries) < r.applied {
-		r.presences, r.applied, r.restarts = map[string]schema.Presence{}, 0, state.restarts
-	}
-	for _, entry := range state.entries[r.applied:] {
-		r.presences[entry.Path] = entry.Presence
-	}
-	r.applied = len(state.entries)
-}
-
-func (r *Registry) entry(path string) schema.Presence {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	return r.presences[path]
-}
-
-// Presence is empty for a table that is not known.
+// Presence is empty for a table that no job has adopted.
 func (r *Registry) Presence(path string) schema.Presence {
-	if presence := r.entry(path); presence != schema.Forgotten {
-		return presence
+	if entry := r.Entry(r.container.At(path)); entry.Adopted() {
+		return entry.Presence
 	}
 	return ""
 }
@@ -135,17 +101,13 @@ func (r *Registry) DroppedInside(table address.Table) bool {
 	return r.Presence(table.Path) == schema.Dropped && r.Nests(table)
 }
 
-// Within returns the known tables at or under folder, in order.
-func (r *Registry) Within(folder string) []string {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	var within []string
-	for path, presence := range r.presences {
-		if presence != schema.Forgotten && (folder == "" || strings.HasPrefix(path+"/", folder+"/")) {
-			within = append(within, path)
-		}
+// Within returns the adopted tables at or under folder, in order.
+func (r *Registry) Within(folder string) (within []string) {
+	for _, entry := range r.Select(func(entry schema.Registration) bool {
+		return entry.Adopted() && r.container.At(folder).Contains(entry.Table)
+	}) {
+		within = append(within, entry.Table.Path)
 	}
-	slices.Sort(within)
 	return within
 }
 

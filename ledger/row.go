@@ -87,6 +87,8 @@ type Row struct {
 	LastPlanBytes       int64     `stored:"LastPlanBytes"`
 	LastPlanOrphanFiles int64     `stored:"LastPlanOrphanFiles"`
 	LastPlanOrphanBytes int64     `stored:"LastPlanOrphanBytes"`
+	// Blockers has a code for each cause that blocks the table, comma-separated. Reason explains them.
+	Blockers string `stored:"Blockers"`
 }
 
 // Summarize derives a table's row from its totals.
@@ -105,9 +107,13 @@ func Summarize(t *schema.Totals, now time.Time) Row {
 		DriftBytes:     physical.Bytes - t.Live.Bytes,
 		ReclaimedFiles: t.Reclaimed.Files, ReclaimedBytes: t.Reclaimed.Bytes,
 		RetentionHours: t.Periods().Retention.Hours(), VacuumMode: string(t.VacuumSettings.Mode),
-		ReconciledAt: t.ReconciledAt, ListedAt: t.ListedAt, LastVacuumAt: t.LastVacuumAt, RetainedUntil: t.RetainedUntil(),
+		ReconciledAt: t.ReconciledAt, ListedAt: t.ListedAt, LastVacuumAt: t.LastVacuumAt,
+		Blockers: t.Blockers(now).Codes(),
 	}
-	if row.DriftKnown = t.Delta.Unreadable == ""; !row.DriftKnown {
+	if t.Removed.Files > 0 && t.RetainedUntil.After(schema.NothingRetained) {
+		row.RetainedUntil = t.RetainedUntil
+	}
+	if row.DriftKnown = !t.Delta.Unreadable(); !row.DriftKnown {
 		row.DriftBytes = 0
 	} else if t.Live.Bytes > 0 {
 		row.DriftRatio = new(float64(physical.Bytes) / float64(t.Live.Bytes))
@@ -121,12 +127,12 @@ func Summarize(t *schema.Totals, now time.Time) Row {
 	if row.Attention = t.Attention(now); row.Attention != "" {
 		row.AttentionSince = cmp.Or(t.AttentionSince, now.UTC())
 	}
-	held := t.Retained.Held.Plus(t.Graced.Held)
+	held := t.Due.Held
 	if row.Status, row.Reason = t.Status(now); row.Status == schema.StatusOK {
-		row.ReclaimableFiles, row.ReclaimableBytes = t.Due().Files, t.Due().Bytes
-		row.ReclaimableOrphanBytes, row.NextVacuumAt = t.Graced.Orphans.Bytes, t.NextVacuumAt()
+		row.ReclaimableFiles, row.ReclaimableBytes = t.Due.Files, t.Due.Bytes
+		row.ReclaimableOrphanBytes, row.NextVacuumAt = t.Due.Orphans.Bytes, t.NextVacuumAt()
 	} else if t.Hold.Active(now) {
-		held = held.Plus(t.Due())
+		held = held.Plus(t.Due.Count)
 	}
 	row.HeldFiles, row.HeldBytes = held.Files, held.Bytes
 	return row

@@ -144,7 +144,7 @@ func (b *Partition) Publish(ctx context.Context) error {
 			if err != nil && !errors.Is(err, ErrUnknownTable) {
 				return err
 			}
-			last = publication{stored.etag, stored.Sequence, stored.QueuedAt, strings.Contains(stored.Attention, schema.Behind)}
+			last = publication{stored.etag, stored.Sequence, stored.QueuedAt, schema.HasCode(stored.Attention, schema.Behind)}
 		}
 		if last.sequence >= t.Sequence {
 			return nil
@@ -180,7 +180,7 @@ type publication struct {
 }
 
 func (s *Summary) markBehind() {
-	if !strings.Contains(s.Attention, schema.Behind) {
-		s.Attention, s.AttentionSince = strings.TrimPrefix(s.Attention+","+schema.Behind, ","), cmp.Or(s.AttentionSince, s.QueuedAt)
+	if !schema.HasCode(s.Attention, schema.Behind) {
+		s.Attention, s.AttentionSince = strings.TrimPrefix(s.Attention+","+string(schema.Behind), ","), cmp.Or(s.AttentionSince, s.QueuedAt)
 	}
 }

@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"context"
-	"fmt"
-	"math"
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
@@ -13,13 +11,7 @@ import (
 
 // ClearNextDue is the first write of [Partition.AdvanceWatermarks]. A caller that
 // is writing the totals anyway can include it, and save that request.
-func ClearNextDue(t *schema.Totals) {
-	for _, clock := range classify.Clocks {
-		if mark := t.Watermark(clock); !mark.NextExact {
-			mark.Next = time.Time{}
-		}
-	}
-}
+func ClearNextDue(t *schema.Totals) { t.Retained.Next, t.Graced.Next = time.Time{}, time.Time{} }
 
 // pagesPerRound bounds the entries that one round reads before it saves.
 const pagesPerRound = 50
@@ -30,11 +22,9 @@ const pagesPerRound = 50
 func (b *Partition) AdvanceWatermarks(ctx context.Context, now time.Time, more func() bool) (bool, error) {
 	prepare := func(t *schema.Totals) {
 		for _, clock := range classify.Clocks {
-			mark := t.Watermark(clock)
-			if mark.Through != "" && !t.Periods().Due(waitOf(mark.Through), now) {
-				mark.Reset() // the retention was raised
+			if through := t.Watermark(clock).Through; through != "" && !t.Periods().Due(waitOf(through), now) {
+				t.ResetWatermarks() // the retention was raised
 			}
-			mark.NextExact = mark.NextExact && !t.Periods().Due(classify.Wait{Clock: clock, Since: mark.Next}, now)
 		}
 		ClearNextDue(t)
 	}
@@ -46,6 +36,9 @@ func (b *Partition) AdvanceWatermarks(ctx context.Context, now time.Time, more f
 			}
 		}
 		valid, complete, err := b.advanceRound(ctx, now)
+		if err == nil && valid && complete {
+			err = b.FindRetainedUntil(ctx)
+		}
 		if err != nil || valid && (complete || !more()) {
 			return complete, err
 		}
@@ -56,81 +49,84 @@ func (b *Partition) AdvanceWatermarks(ctx context.Context, now time.Time, more f
 	return true, nil
 }
 
+// stretch is the entries past a watermark that have fallen due.
+type stretch struct {
+	schema.Watermark
+	due schema.Due
+}
+
 // advanceRound reads past the marks while events go on. Next was cleared before,
 // so it shows whether an event wrote an entry in the stretch that was read.
 func (b *Partition) advanceRound(ctx context.Context, now time.Time) (valid, complete bool, err error) {
-	var steps [len(classify.Clocks)]schema.Watermark
-	var lasts [len(classify.Clocks)]time.Time
-	before := b.totals
-	complete = true
+	var stretches [len(classify.Clocks)]stretch
+	valid, complete = true, true
 	for i, clock := range classify.Clocks {
-		if !before.Watermark(clock).NextExact {
-			steps[i], err = b.readFallenDue(ctx, clock, now)
-		}
-		if err == nil && before.Watermark(clock).LastStale {
-			lasts[i], err = b.readLastRemoval(ctx, clock)
-		}
-		if err != nil {
+		if stretches[i], err = b.readFallenDue(ctx, clock, now); err != nil {
 			return false, false, err
 		}
-		complete = complete && !before.Periods().Due(classify.Wait{Clock: clock, Since: steps[i].Next}, now)
+		complete = complete && !b.totals.Periods().Due(classify.Wait{Clock: clock, Since: stretches[i].Next}, now)
 	}
-	valid = true
 	err = b.Update(ctx, func(t *schema.Totals) {
 		for i, clock := range classify.Clocks {
-			mark, step := t.Watermark(clock), steps[i]
-			// If an event wrote an entry meanwhile, it may also have taken out the one that was read as next.
-			if !before.Watermark(clock).NextExact {
-				mark.NextExact = mark.Next.IsZero()
-			}
+			mark, read := t.Watermark(clock), stretches[i]
 			switch {
-			case step.Through <= mark.Through:
-			case !mark.Next.IsZero() && !mark.Next.After(waitOf(step.Through).Since):
+			case read.Through <= mark.Through:
+			case !mark.Next.IsZero() && !mark.Next.After(waitOf(read.Through).Since):
 				valid = false
 			default:
-				mark.Advance(step)
+				mark.Through, t.Due = read.Through, t.Due.Join(read.due)
 			}
-			if was := before.Watermark(clock); was.LastStale && mark.LastStale && mark.Last.Equal(was.Last) {
-				mark.Last, mark.LastStale = lasts[i], false
-			}
-			mark.Lower(step.Next)
+			mark.Lower(read.Next)
 		}
 		t.ReconciledAt = now
 	})
 	return valid, valid && complete, err
 }
 
-func (b *Partition) readFallenDue(ctx context.Context, clock classify.Clock, now time.Time) (step schema.Watermark, _ error) {
-	read, periods := 0, b.totals.Periods()
-	for entry, err := range b.waiting(ctx, clock, b.totals.Watermark(clock).Through, 1) {
+func (b *Partition) readFallenDue(ctx context.Context, clock classify.Clock, now time.Time) (s stretch, _ error) {
+	t, read := &b.totals, 0
+	if t.Removed.Files == 0 && (clock == classify.ByRetention || t.Orphan.Files == 0) {
+		return s, nil
+	}
+	for entry, err := range b.waiting(ctx, clock, t.Watermark(clock).Through, 1) {
 		if err != nil {
-			return step, err
+			return s, err
 		}
-		read++
-		due := periods.Due(entry.Wait(), now) && read <= pagesPerRound*tablestore.MaxPageSize
-		if count(&step, 1, entry.Key, &entry.File, due); !due {
+		if read++; !t.Periods().Due(entry.Wait(), now) || read > pagesPerRound*tablestore.MaxPageSize {
+			s.Next = entry.Wait().Since
 			break
 		}
-		step.Through = entry.Key
+		s.due.Note(1, &entry.File.File, entry.State, fingerprint(entry.Key))
+		s.Through = entry.Key
 	}
-	return step, nil
+	return s, nil
 }
 
-// readLastRemoval finds a watermark's true Last. Table Storage cannot read
-// backwards, so it tries ever longer stretches before the stale value.
-func (b *Partition) readLastRemoval(ctx context.Context, clock classify.Clock) (time.Time, error) {
-	var found schema.Watermark
-	for _, stretch := range []time.Duration{time.Hour, 24 * time.Hour, math.MaxInt64} {
-		if b.totals.Removed.Files == 0 || !found.Last.IsZero() {
+// FindRetainedUntil asks the index when the last removed file falls due, unless the totals know.
+func (b *Partition) FindRetainedUntil(ctx context.Context) error {
+	before, last := b.totals, schema.NothingRetained
+	if !before.RetainedUntil.IsZero() || before.Removed.Files == 0 {
+		return nil
+	}
+	// Table Storage cannot read backwards, so what is due is read only if nothing else is there.
+	for _, marks := range []*schema.Totals{&before, new(schema.Totals)} {
+		for _, clock := range classify.Clocks {
+			for entry, err := range b.Waiting(ctx, clock, marks.Watermark(clock).Through) {
+				if err != nil {
+					return err
+				}
+				if entry.State == classify.Removed && !entry.Need.Keeps() {
+					last = classify.Latest(last, before.Periods().DueAt(entry.Wait()))
+				}
+			}
+		}
+		if last.After(schema.NothingRetained) {
 			break
 		}
-		from := max(b.totals.Watermark(clock).Last.Add(-stretch).UnixMilli(), 0)
-		for entry, err := range b.Waiting(ctx, clock, fmt.Sprintf("i%c%0*x", clock, indexTimeDigits, from)) {
-			if err != nil {
-				return time.Time{}, err
-			}
-			count(&found, 1, entry.Key, &entry.File, false)
-		}
 	}
-	return found.Last, nil
+	return b.Update(ctx, func(t *schema.Totals) {
+		if t.Removed == before.Removed && t.Periods() == before.Periods() {
+			t.RetainedUntil = last
+		}
+	})
 }

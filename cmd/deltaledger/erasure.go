@@ -45,7 +45,7 @@ func (c *erasureCommand) Run(ctx context.Context) error {
 	facts := partition.Totals().Delta
 	version := facts.Version()
 	switch {
-	case facts.Dropped || facts.Unreadable != "":
+	case facts.Dropped || facts.Unreadable():
 		return &vacuum.Refusal{Reason: "without a readable log, nothing can be called erased: " + partition.Row().Reason}
 	case c.Version != nil && *c.Version > version:
 		return &vacuum.Refusal{Reason: fmt.Sprintf("there is no version %d; the latest is %d", *c.Version, version)}

@@ -64,7 +64,7 @@ func openFolder(ctx context.Context, text string,
 	if err != nil {
 		return blobstore.Root{}, nil, err
 	}
-	root, _ := e.Lake.Root(table)
+	root := e.Lake.Root(table)
 	return root, e.Settings, nil
 }
 
@@ -106,7 +106,7 @@ func (c *inspectCommand) Run(ctx context.Context) error {
 		if c.Risks {
 			text += "\n" + risksText(report.Risks)
 		}
-		return text
+		return text + "\n" + sentences(report.Notes...)
 	}
 	switch {
 	case c.Risks:

@@ -15,6 +15,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -94,7 +95,7 @@ func (c *filesCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	files, err := explain.Files(ctx, partition, e.Now(), func(f classify.Finding) bool {
+	files, notes, err := explain.Files(ctx, e.Deps, partition, func(f verdict.Finding) bool {
 		return state == "" || state == f.State || state == reclaimable && f.Reclaimable
 	})
 	if err != nil {
@@ -102,9 +103,10 @@ func (c *filesCommand) Run(ctx context.Context) error {
 	}
 	document := struct {
 		ledger.Row
-		Files []classify.Finding
-	}{partition.Row(), files}
-	return show(c.output, document, files, func() string { return findingsText(files) })
+		Files []verdict.Finding
+		Notes []string `json:",omitzero"`
+	}{partition.Row(), files, notes}
+	return show(c.output, document, files, func() string { return findingsText(files) + sentences(notes...) })
 }
 
 type whyCommand struct {
@@ -126,11 +128,11 @@ func (c *whyCommand) Run(ctx context.Context) error {
 	if full, err := address.Parse(path); err == nil && table.Contains(address.Of(table.Account, full.String())) {
 		path = strings.TrimPrefix(full.Path, table.Prefix())
 	}
-	answer, err := explain.Why(ctx, partition, path, e.Now())
+	answer, err := explain.Why(ctx, e.Deps, partition, path)
 	if err != nil {
 		return err
 	}
-	root, _ := e.Lake.Root(table)
+	root := e.Lake.Root(table)
 	if err := answer.CountMaskedRows(ctx, root, partition); err != nil {
 		return err
 	}
@@ -146,7 +148,7 @@ func (c *whyCommand) Run(ctx context.Context) error {
 		if answer.HeldBy != "" {
 			text += line("What holds it: %s.", answer.HeldBy)
 		}
-		return text
+		return text + sentences(answer.Notes...)
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/report/format"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 )
 
 // output is how a command prints its result.
@@ -60,7 +61,7 @@ func sentences(texts ...string) string {
 	return out.String()
 }
 
-func findingsText(findings []classify.Finding) string {
+func findingsText(findings []verdict.Finding) string {
 	table := format.NewTable("PATH", "SIZE>", "STATE", "WHY")
 	for _, f := range findings {
 		table.Add(f.Path, format.Size(f.Bytes), string(f.State), f.Reason)

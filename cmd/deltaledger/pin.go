@@ -9,6 +9,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/engine"
+	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/report/past"
@@ -116,8 +117,8 @@ func (c *pinCommand) Run(ctx context.Context) error {
 
 // alreadyGone says so if a reader's files were deleted before its pin came. What is left is still worth keeping.
 func alreadyGone(ctx context.Context, e *engine.Engine, table address.Table, from int64) string {
-	root, _ := e.Lake.Root(table)
-	versions, err := past.ReadVersions(ctx, root, past.Options{Lake: e.Lake, Now: e.Now(), Progress: job.Silent})
+	root := e.Lake.Root(table)
+	versions, err := past.ReadVersions(ctx, root, past.Options{Sources: evidence.Sources{Deps: job.Deps{Lake: e.Lake}, At: e.Now()}, Progress: job.Silent})
 	if err != nil || versions.OldestVersion <= from { // the pin stands either way
 		return ""
 	}

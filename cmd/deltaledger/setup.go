@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 	"time"
 
@@ -85,9 +83,9 @@ func openAddress(ctx context.Context, text string, need settings.Need,
 	if err != nil {
 		return nil, table, err
 	}
-	accounts := slices.Sorted(maps.Keys(e.Lake))
+	accounts := e.Lake.Names()
 	if table.Account != "" {
-		if e.Lake[table.Account] == nil {
+		if !e.Lake.Has(table.Account) {
 			err = usagef("the account %.40q is not in LAKE_STORAGE, which has %s", table.Account, strings.Join(accounts, ", "))
 		}
 		return e, table, err
@@ -120,12 +118,12 @@ func holdsTable(ctx context.Context, e *engine.Engine, table address.Table) (boo
 			return err == nil, err
 		}
 	}
-	root, _ := e.Lake.Root(table)
+	root := e.Lake.Root(table)
 	return root.IsTable(ctx)
 }
 
 func holdsFiles(ctx context.Context, e *engine.Engine, folder address.Table) (bool, error) {
-	root, _ := e.Lake.Root(folder)
+	root := e.Lake.Root(folder)
 	empty, err := root.IsEmpty(ctx)
 	return !empty && err == nil, err
 }

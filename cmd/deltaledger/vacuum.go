@@ -106,7 +106,7 @@ func (c *vacuumCommand) Run(ctx context.Context) error {
 	}
 	slices.SortFunc(report.Files, func(a, b vacuum.File) int { return cmp.Compare(a.Path, b.Path) })
 	report.conclude(result, failure)
-	if root, _ := e.Lake.Root(table); report.PlannedFiles > 0 {
+	if root := e.Lake.Root(table); report.PlannedFiles > 0 {
 		if protection, err := root.Protection(reading); err == nil { // otherwise there is nothing to say
 			report.Saving = bill.Saving(protection, report.Row, e.Now())
 		}
@@ -134,7 +134,7 @@ func (r *vacuumReport) conclude(result vacuum.Result, failure error) {
 			format.Files(r.PlannedFiles), format.Size(r.PlannedBytes), format.Size(r.PhysicalBytes-r.PlannedBytes))
 	case r.PlannedFiles > 0:
 		r.Summary = fmt.Sprintf("Deleted %s (%s), leaving %s", format.Files(r.DeletedFiles), format.Size(r.DeletedBytes), format.Size(r.PhysicalBytes))
-	case result.Limited:
+	case !result.LimitedUntil.IsZero():
 		r.Summary = "Nothing may be deleted now"
 	case result.Stopped != "":
 		r.Summary = "Nothing was deleted"
@@ -151,7 +151,7 @@ func (r *vacuumReport) conclude(result vacuum.Result, failure error) {
 	default:
 		r.Summary = "Nothing to delete: something other than age keeps every removed and orphan file; `deltaledger files` says what"
 	}
-	if result.Limited {
+	if !result.LimitedUntil.IsZero() {
 		r.Summary += "; the rest waits for the policy's daily limit"
 	}
 }
@@ -171,7 +171,7 @@ func (r *vacuumReport) timeTravel(ctx context.Context, e *engine.Engine, table a
 		r.TimeTravel = "Time travel reaches as far back as before"
 		return
 	}
-	root, _ := e.Lake.Root(table)
+	root := e.Lake.Root(table)
 	oldest, at, err := past.AfterVacuum(ctx, e.Ledger, root, removedIn)
 	if err != nil { // which does not make the vacuum a failure
 		r.TimeTravel = fmt.Sprintf("After this, time travel reaches no further back than version %d", removedIn)

@@ -4,10 +4,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
-	"github.com/deltaledger/deltaledger/internal/address"
-	"github.com/deltaledger/deltaledger/internal/engine"
 	"github.com/deltaledger/deltaledger/internal/report/past"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
@@ -28,7 +27,8 @@ func (c *versionsCommand) Run(ctx context.Context) error {
 		return err
 	}
 	bar := new(progress)
-	options := past.Options{VacuumSettings: s.VacuumFor(root.Table), Now: time.Now().UTC(), Progress: bar.update}
+	options := past.Options{Progress: bar.update}
+	options.Root, options.At, options.Totals.VacuumSettings = root, time.Now().UTC(), s.VacuumFor(root.Table)
 	var ledgerErr error
 	if root.Table.Account != "" {
 		if withLedger, err := loadSettings(settings.Everything); err == nil {
@@ -39,7 +39,7 @@ func (c *versionsCommand) Run(ctx context.Context) error {
 			return err
 		}
 		if options.Lake = e.Lake; e.Ledger != nil {
-			ledgerErr = consultLedger(ctx, e, root.Table, &options)
+			ledgerErr = e.Obey(ctx, &options.Sources)
 		}
 	}
 	versions, err := past.ReadVersions(ctx, root, options)
@@ -52,21 +52,7 @@ func (c *versionsCommand) Run(ctx context.Context) error {
 	if ledgerErr != nil {
 		versions.Limits = append(versions.Limits, fmt.Sprintf("The ledger could not be read, so a vacuum may keep more than this says: %v", ledgerErr))
 	}
-	return show(c.output, versions, []past.Versions{versions}, func() string { return versionsText(versions, options.Now) })
-}
-
-// consultLedger has the policy, holds, pins and clones count in what a vacuum would take.
-func consultLedger(ctx context.Context, e *engine.Engine, table address.Table, options *past.Options) error {
-	partition, err := e.Ledger.Open(ctx, table)
-	if err != nil {
-		return err
-	}
-	inForce, err := e.InForce(ctx, partition)
-	if err != nil {
-		return err
-	}
-	options.VacuumSettings, options.Blocked = inForce.Settings, inForce.Hold.Active(options.Now)
-	return options.ObeyLedger(ctx, partition)
+	return show(c.output, versions, []past.Versions{versions}, func() string { return versionsText(versions, options.At) })
 }
 
 func versionsText(v past.Versions, now time.Time) string {
@@ -84,5 +70,5 @@ func versionsText(v past.Versions, now time.Time) string {
 	if v.OldestChangeFeedVersion != past.None {
 		feed = fmt.Sprintf("The change feed can be read from version %d", v.OldestChangeFeedVersion)
 	}
-	return sentences(reach, after, feed) + sentences(v.Limits...)
+	return sentences(reach, after, feed) + sentences(slices.Concat(v.Limits, v.Notes)...)
 }

@@ -47,7 +47,7 @@ func TestWhenAFileMayGo(t *testing.T) {
 		"written after its removal":   {"a.parquet", 20, Logged{RemovedAt: day(10)}, day(22)},
 		"an orphan":                   {"a.parquet", 1, Logged{}, day(6)},
 		"change data":                 {"_change_data/a.parquet", 1, Logged{}, day(6)},
-		"older than the log's memory": {"a.parquet", 1, Logged{BlindUntil: day(10)}, day(15)},
+		"older than the log's memory": {"a.parquet", 1, Logged{PossiblyNeededUntil: day(10)}, day(15)},
 		"removed, but hidden":         {"_x/a.parquet", 1, Logged{RemovedAt: day(10)}, time.Time{}},
 		"removed, and still in use":   {"a.parquet", 1, Logged{RemovedAt: day(10), VectorUses: 1}, time.Time{}},
 	} {

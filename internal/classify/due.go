@@ -55,3 +55,6 @@ func (p Periods) Due(w Wait, now time.Time) bool {
 	at := p.DueAt(w)
 	return !at.IsZero() && at.Before(now)
 }
+
+// Moment is a time as reasons spell it.
+func Moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 UTC") }

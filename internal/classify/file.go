@@ -1,6 +1,5 @@
-// Package classify gives a file its state and the date when it may go, and adds
-// states up. It is the one place where those rules live: inspect, the ledger
-// and the vacuum all ask here. It does no I/O and reads no clock.
+// Package classify gives a file its state and the start of its wait, and adds
+// states up. It does no I/O and reads no clock.
 package classify
 
 import (
@@ -13,8 +12,8 @@ type File struct {
 	Path string `stored:"Path"`
 	Stored
 	Logged
-	// NeededBy names another table, a pin or an old version that needs the file.
-	NeededBy string `stored:"NeededBy"`
+	// Need is the other table, the pin or the old version that needs the file longest.
+	Need Keep `stored:"Needed"`
 	// Aliased means that the current version names it in another way, such as through a mount.
 	Aliased bool `stored:"Aliased"`
 	// Abandoned means that it lies in a nested table that was dropped.

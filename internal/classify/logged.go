@@ -22,15 +22,17 @@ type Logged struct {
 	// ChangedAt and ChangedIn are of the commit whose cdc action names it.
 	ChangedAt time.Time `stored:"ChangedAt"`
 	ChangedIn int64     `stored:"ChangedIn"`
-	// BlindUntil is a time until which it may have been needed, though no remove says so.
-	BlindUntil time.Time `stored:"BlindUntil"`
+	// PossiblyNeededUntil is a time until which it may have been needed, though no remove says so.
+	PossiblyNeededUntil time.Time `stored:"BlindUntil"`
 }
 
 // Needed reports whether the current version needs the file.
 func (l *Logged) Needed() bool { return len(l.Uses) > 0 || l.VectorUses > 0 }
 
 // Named reports whether a commit removed the file or has it as change data, or may have.
-func (l *Logged) Named() bool { return !Latest(l.RemovedAt, l.ChangedAt, l.BlindUntil).IsZero() }
+func (l *Logged) Named() bool {
+	return !Latest(l.RemovedAt, l.ChangedAt, l.PossiblyNeededUntil).IsZero()
+}
 
 // Unremoved reports whether the file was added, and no later commit is known to
 // remove it. It goes by path, so a remove that omits its deletion vector counts.
@@ -45,12 +47,14 @@ func (l *Logged) Merge(other Logged) {
 	if other.RemovedIn > l.RemovedIn || other.RemovedIn == l.RemovedIn && l.Operation == "" {
 		l.RemovedIn, l.Operation = other.RemovedIn, other.Operation
 	}
-	l.RemovedAt, l.BlindUntil = Latest(l.RemovedAt, other.RemovedAt), Latest(l.BlindUntil, other.BlindUntil)
+	l.RemovedAt, l.PossiblyNeededUntil = Latest(l.RemovedAt, other.RemovedAt), Latest(l.PossiblyNeededUntil, other.PossiblyNeededUntil)
 	l.ChangedAt, l.ChangedIn = Latest(l.ChangedAt, other.ChangedAt), max(l.ChangedIn, other.ChangedIn)
 }
 
 // Unconfirmed keeps only the time of a removal or a change, for a file that it may not be about.
-func (l Logged) Unconfirmed() Logged { return Logged{BlindUntil: Latest(l.RemovedAt, l.ChangedAt)} }
+func (l Logged) Unconfirmed() Logged {
+	return Logged{PossiblyNeededUntil: Latest(l.RemovedAt, l.ChangedAt)}
+}
 
 // Tombstone is what a snapshot says of a file's removal.
 func Tombstone(file delta.File) Logged {

@@ -40,7 +40,7 @@ func (t *Tally) Add(sign int64, f *File, state State) {
 		t.Failed += sign
 	}
 	if count := t.of(state); count != nil {
-		count.Add(sign, bytesOf(f, state))
+		count.Add(sign, f.BytesIn(state))
 	}
 }
 
@@ -71,7 +71,8 @@ func (t *Tally) of(state State) *Count {
 	}
 }
 
-func bytesOf(f *File, state State) int64 {
+// BytesIn is what a file counts for: its size in storage, or in the log if it is missing.
+func (f *File) BytesIn(state State) int64 {
 	if state == Missing && len(f.Uses) > 0 {
 		return f.Uses[0].Size
 	}

@@ -1,20 +1,24 @@
 package classify
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
 )
 
-// Writers is when each kind of writer that does not use the Delta log last wrote
-// its own metadata in a table's folders. Such a writer's files look like orphans.
-type Writers struct {
-	Hudi      time.Time `stored:"Hudi"`
-	Iceberg   time.Time `stored:"Iceberg"`
-	SparkSink time.Time `stored:"SparkSink"`
-	DuckLake  time.Time `stored:"DuckLake"`
-}
+// WriterKind is a kind of writer that does not use the Delta log. Its files look like orphans.
+type WriterKind string
+
+// The kinds.
+const (
+	Hudi      WriterKind = "hudi"
+	Iceberg   WriterKind = "iceberg"
+	SparkSink WriterKind = "spark-sink"
+	DuckLake  WriterKind = "ducklake"
+)
 
 // The folders in which other writers keep their metadata.
 const (
@@ -23,24 +27,40 @@ const (
 	SparkSinkFolder = "_spark_metadata/"
 )
 
+// Writer says when another writer last wrote its own metadata in a table's folders.
+type Writer struct {
+	Kind WriterKind
+	At   time.Time
+}
+
+// Writers has each kind at most once, in order.
+type Writers []Writer
+
 // Note takes in a stored file.
 func (w *Writers) Note(l *Layout, path string, writtenAt time.Time) {
 	in := func(marker string) bool {
 		at := strings.Index(path, marker)
 		return at == 0 || at > 0 && path[at-1] == '/' && l.inOwnFolder(path[:at])
 	}
-	var last *time.Time
+	at := writtenAt.UTC().Truncate(time.Second) // as exact as a commit's time
 	switch {
 	case in(HudiFolder):
-		last = &w.Hudi
+		w.Add(Writer{Hudi, at})
 	case in(SparkSinkFolder):
-		last = &w.SparkSink
+		w.Add(Writer{SparkSink, at})
 	case in(IcebergFolder) && (strings.Contains(path, ".metadata.json") || strings.HasSuffix(path, ".avro")):
-		last = &w.Iceberg
+		w.Add(Writer{Iceberg, at})
 	case delta.ViewByName(path) != nil && l.inOwnFolder(path):
-		last = &w.DuckLake
-	default:
-		return
+		w.Add(Writer{DuckLake, at})
 	}
-	*last = Latest(*last, writtenAt.Truncate(time.Second)) // as exact as a commit's time
+}
+
+// Add keeps the later time of a kind. It never writes in place, since copies share the slice.
+func (w *Writers) Add(writer Writer) {
+	i, known := slices.BinarySearchFunc(*w, writer, func(a, b Writer) int { return cmp.Compare(a.Kind, b.Kind) })
+	if !known && !writer.At.IsZero() {
+		*w = slices.Insert(slices.Clone(*w), i, writer)
+	} else if known && writer.At.After((*w)[i].At) {
+		*w = slices.Replace(slices.Clone(*w), i, i+1, writer)
+	}
 }

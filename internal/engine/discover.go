@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -33,7 +34,7 @@ type searcher struct {
 var errOutOfTime = errors.New("out of time")
 
 func (e *Engine) newSearcher(ctx context.Context, folder address.Table) (*searcher, error) {
-	container, _ := e.Lake.Root(folder.At(""))
+	container := e.Lake.Root(folder.At(""))
 	registry, err := e.Ledger.Registry(ctx, folder)
 	return &searcher{container: container, top: folder, registry: registry, more: func() bool { return true }}, err
 }
@@ -97,11 +98,6 @@ func (e *Engine) search(ctx context.Context, root blobstore.Root, task Task, mor
 	}
 	s.after, s.more = task.After, more
 	s.found = func(table address.Table) error {
-		if slices.Contains(e.Settings.Discover, root.Table) {
-			if err := e.Ledger.MarkFound(ctx, table); err != nil {
-				return err
-			}
-		}
 		queue, err := e.Ledger.RequestWork(ctx, table, schema.PendingWork{Reconcile: true})
 		if queue {
 			tasks = append(tasks, tasksFor([]address.Table{table}, false)...)
@@ -136,8 +132,11 @@ func (e *Engine) search(ctx context.Context, root blobstore.Root, task Task, mor
 }
 
 func (e *Engine) recordReferences(ctx context.Context, table address.Table) error {
-	root, _ := e.Lake.Root(table)
-	return evidence.RecordReferences(ctx, e.Ledger, root)
+	outside, err := evidence.ReadReferences(ctx, e.Lake.Root(table))
+	if err == nil {
+		_, err = outside.Record(ctx, e.Ledger, table, true)
+	}
+	return err
 }
 
 // searchPatience is how long a search may be silent before it is taken for lost.
@@ -204,47 +203,21 @@ func (e *Engine) unlisted(ctx context.Context, j *job.Job) (none address.Table, 
 		}
 		settled[table] = true
 	}
-	// A row may have been lost, so each table that the search found or passed as known must show for itself.
-	var met []address.Table
-	for table, err := range e.Ledger.Found(ctx) {
-		if err != nil {
-			return none, err
-		}
-		met = append(met, table)
+	// A table that the search has only just found has no row yet.
+	registry, err := e.Ledger.Registry(ctx, none)
+	if err != nil {
+		return none, err
 	}
-	for _, prefix := range e.Settings.Discover {
-		registry, err := e.Ledger.Registry(ctx, prefix)
-		if err != nil {
-			return none, err
+	for _, entry := range registry.Select(func(entry schema.Registration) bool {
+		return entry.Followed() && entry.Presence != schema.Dropped && !settled[entry.Table] && searched(entry.Table)
+	}) {
+		partition, err := e.Ledger.Open(ctx, entry.Table)
+		if errors.Is(err, ledger.ErrUnusable) {
+			continue
 		}
-		for _, path := range registry.Within(prefix.Path) {
-			if registry.Presence(path) == schema.Active {
-				met = append(met, prefix.At(path))
-			}
+		if t := partition.Totals(); err != nil || t.ListedAt.IsZero() && !t.Failing() {
+			return entry.Table, cmp.Or(err, j.Wake(ctx, entry.Table, schema.PendingWork{Reconcile: true}))
 		}
 	}
-	for _, table := range met {
-		if !settled[table] && searched(table) {
-			if awaited, err := e.awaitsListing(ctx, table); err != nil {
-				return none, err
-			} else if awaited {
-				return table, j.Wake(ctx, table, schema.PendingWork{Reconcile: true})
-			}
-			settled[table] = true
-		}
-	}
-	return none, e.Ledger.ClearFound(ctx, settled, j.More)
-}
-
-func (e *Engine) awaitsListing(ctx context.Context, table address.Table) (bool, error) {
-	partition, err := e.Ledger.OpenKnown(ctx, table)
-	switch {
-	case errors.Is(err, ledger.ErrUnknownTable): // it was forgotten, or its totals are lost too
-		root, _ := e.Lake.Root(table)
-		isTable, err := root.IsTable(ctx)
-		return isTable || err != nil, ctx.Err() // if it cannot be read, its own jobs will show that
-	case errors.Is(err, ledger.ErrUnusable):
-		return false, nil
-	}
-	return partition.Totals().ListedAt.IsZero() && !partition.Totals().Failing(), err
+	return none, nil
 }

@@ -30,6 +30,8 @@ const GCPercent = 40
 // Engine is one instance of the product.
 type Engine struct {
 	job.Deps
+	// Accounts is the lake with the means to delete, which only a job is handed.
+	Accounts blobstore.Accounts
 	Settings *settings.Settings
 	Publish  eventgrid.Publisher
 	Slice    time.Duration
@@ -42,19 +44,20 @@ type Engine struct {
 }
 
 // New returns an engine on the given stores.
-func New(deps job.Deps, s *settings.Settings) *Engine {
-	return &Engine{Deps: deps, Settings: s, Slice: DefaultSlice, recorder: track.NewRecorder(deps)}
+func New(deps job.Deps, accounts blobstore.Accounts, s *settings.Settings) *Engine {
+	deps.Lake = accounts.ReadOnly()
+	return &Engine{Deps: deps, Accounts: accounts, Settings: s, Slice: DefaultSlice, recorder: track.NewRecorder(deps)}
 }
 
 // Connect returns an engine on the storage that the settings name. It makes no request.
 func Connect(s *settings.Settings, client auth.Client, now func() time.Time, log *slog.Logger) (*Engine, error) {
-	deps := job.Deps{Lake: blobstore.Accounts{}, Now: now, Log: log}
+	deps, accounts := job.Deps{Now: now, Log: log}, blobstore.Accounts{}
 	for _, account := range s.Lake {
 		blobs, err := blobstore.Connect(account, client)
 		if err != nil {
 			return nil, err
 		}
-		deps.Lake[account.Name] = blobs
+		accounts[account.Name] = blobs
 	}
 	if s.Ledger.Endpoint != "" {
 		store, err := tablestore.Connect(s.Ledger, client)
@@ -63,7 +66,7 @@ func Connect(s *settings.Settings, client auth.Client, now func() time.Time, log
 		}
 		deps.Ledger = ledger.New(store, s.LedgerTable, now, nil)
 	}
-	e := New(deps, s)
+	e := New(deps, accounts, s)
 	var err error
 	if s.VacuumSettings.HasTopic { // the policy can ask for it in any mode
 		e.Publish, err = eventgrid.Connect(s.TopicEndpoint, s.TopicKey, client)
@@ -94,7 +97,7 @@ func tasksFor(tables []address.Table, search bool) []Task {
 func (e *Engine) Record(ctx context.Context, events []eventgrid.Event) ([]Task, error) {
 	var ours []eventgrid.Event
 	for _, event := range events {
-		if e.Lake[event.Blob.Account] != nil {
+		if e.Lake.Has(event.Blob.Account) {
 			ours = append(ours, event)
 		}
 	}
@@ -108,8 +111,8 @@ func (e *Engine) Record(ctx context.Context, events []eventgrid.Event) ([]Task, 
 // Work does one slice of a task, and returns the tasks that follow from it.
 func (e *Engine) Work(ctx context.Context, task Task) ([]Task, error) {
 	table := address.Of(task.Account, task.Table)
-	root, configured := e.Lake.Root(table)
-	if !configured || !table.Valid() {
+	root := e.Lake.Root(table)
+	if !e.Lake.Has(table.Account) || !table.Valid() {
 		e.Log.Warn("ignored a queue message that names no table of LAKE_STORAGE", "account", task.Account, "table", task.Table)
 		return nil, nil
 	}

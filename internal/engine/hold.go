@@ -25,7 +25,7 @@ func (b *BadOrder) Error() string { return b.Reason }
 
 // give stores a hold or a pin, in place of one of the same name on the same tables.
 func (e *Engine) give(ctx context.Context, order schema.Order) (replaced []*ledger.Order, _ error) {
-	_, err := e.Ledger.Give(ctx, func(orders *ledger.Orders) (*schema.Order, error) {
+	_, err := e.Ledger.Append(ctx, func(orders *ledger.Orders) (*schema.Order, error) {
 		replaced, order.Ends = nil, nil
 		for _, other := range orders.All {
 			sameTables := other.Account == order.Account && (other.Tables == order.Tables || order.Account == "")
@@ -134,7 +134,7 @@ func (e *Engine) AllOrders(ctx context.Context) (*ledger.Orders, error) {
 		if err != nil {
 			return nil, err
 		}
-		if strings.HasPrefix(row.Reason, "on hold") && strings.Contains(row.Reason, "`deltaledger release`") {
+		if row.Format == 1 && row.Status == schema.StatusBlocked {
 			held = append(held, address.Of(row.Account, row.Table))
 		}
 	}
@@ -159,7 +159,7 @@ func (e *Engine) Release(ctx context.Context, table address.Table, name, by stri
 		}
 	}
 	unknown := err
-	_, err = e.Ledger.Give(ctx, func(orders *ledger.Orders) (_ *schema.Order, err error) {
+	_, err = e.Ledger.Append(ctx, func(orders *ledger.Orders) (_ *schema.Order, err error) {
 		if ended, err = toRelease(orders, table, name, e.Now()); err != nil || len(ended) == 0 {
 			return nil, cmp.Or(err, unknown)
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -40,8 +41,8 @@ func (e *Engine) runNow(ctx context.Context, first jobSpec) error {
 	}
 	turns := map[address.Table]int{}
 	for queue := followUps(j); len(queue) > 0; queue = queue[1:] {
-		root, _ := e.Lake.Root(queue[0])
-		if turns[root.Table]++; turns[root.Table] > maxFollowUps {
+		root := e.Lake.Root(queue[0])
+		if turns[root.Table]++; turns[root.Table] > maxFollowUps || !e.Lake.Has(root.Table.Account) {
 			continue
 		}
 		j, err := e.run(ctx, jobSpec{root: root, byCommand: true, more: first.more, progress: first.progress})
@@ -64,7 +65,7 @@ func followUps(j *job.Job) []address.Table {
 // Sync adopts or relists every table at or under a folder, and returns them all.
 // It goes on past a table that fails, and never deletes.
 func (e *Engine) Sync(ctx context.Context, folder address.Table, progress job.Progress) ([]address.Table, error) {
-	if _, err := e.Lake[folder.Account].Container(folder.Container).List(ctx, blobstore.Query{Limit: 1}); err != nil {
+	if _, err := e.Lake.Root(folder).Reader().List(ctx, blobstore.Query{Limit: 1}); err != nil {
 		return nil, err
 	}
 	s, err := e.newSearcher(ctx, folder)
@@ -97,7 +98,7 @@ func (e *Engine) Sync(ctx context.Context, folder address.Table, progress job.Pr
 		}
 	}
 	for i, table := range tables {
-		root, _ := e.Lake.Root(table)
+		root := e.Lake.Root(table)
 		spec := jobSpec{root: root, progress: progress}
 		if len(tables) > 1 {
 			progress("syncing tables", int64(i), int64(len(tables)))
@@ -126,7 +127,7 @@ func (n noLog) Unwrap() []error { return []error{n.Refusal, ErrNoLog} }
 
 // existing keeps a mistyped address out of the ledger.
 func (e *Engine) existing(ctx context.Context, table address.Table) (blobstore.Root, error) {
-	root, _ := e.Lake.Root(table)
+	root := e.Lake.Root(table)
 	isTable, err := root.IsTable(ctx)
 	if err != nil || isTable {
 		return root, err
@@ -150,7 +151,7 @@ func (e *Engine) withoutForgotten(ctx context.Context, tables []address.Table) [
 		if registries[table.At("")] == nil {
 			registries[table.At("")], _ = e.Ledger.Registry(ctx, table) // a failure shows when the table is worked on
 		}
-		if !registries[table.At("")].DroppedInside(table) {
+		if !registries[table.At("")].DroppedInside(table) || !e.Lake.Has(table.Account) {
 			return false
 		}
 		_, err := e.existing(ctx, table)
@@ -170,10 +171,15 @@ func (e *Engine) KnownTables(ctx context.Context) ([]address.Table, error) {
 // Rebuild makes the derived rows of the tables anew from storage. It goes on past one that fails.
 func (e *Engine) Rebuild(ctx context.Context, tables []address.Table, progress job.Progress) error {
 	var failures []error
+	for _, table := range tables {
+		if !e.Lake.Has(table.Account) {
+			failures = append(failures, fmt.Errorf("%s of the account %s was left out; %w", table, table.Account, blobstore.ErrNotConfigured))
+		}
+	}
 	each := func(do func(i int, root blobstore.Root) error) {
 		for i, table := range tables {
-			if root, configured := e.Lake.Root(table); configured && ctx.Err() == nil {
-				if err := do(i, root); err != nil {
+			if e.Lake.Has(table.Account) && ctx.Err() == nil {
+				if err := do(i, e.Lake.Root(table)); err != nil {
 					failures = append(failures, fmt.Errorf("%s: %w", table, err))
 				}
 			}
@@ -202,8 +208,14 @@ func (e *Engine) Rebuild(ctx context.Context, tables []address.Table, progress j
 
 // Forget removes a table that has no log from the ledger, keeping its audit and its orders.
 func (e *Engine) Forget(ctx context.Context, table address.Table) error {
-	root, _ := e.Lake.Root(table)
-	if isTable, err := root.IsTable(ctx); err != nil {
+	root := e.Lake.Root(table)
+	registry, err := e.Ledger.Registry(ctx, table)
+	if err != nil {
+		return err
+	}
+	if isTable, err := root.IsTable(ctx); auth.Denied(err) && registry.Entry(table).Unread { // it blocks others, and nobody can say what it is
+		return e.forget(ctx, table, false)
+	} else if err != nil {
 		return err
 	} else if isTable {
 		return &vacuum.Refusal{Reason: fmt.Sprintf("%s has a Delta log, so its next commit would bring it back; to keep it from being vacuumed, "+
@@ -224,7 +236,10 @@ func (e *Engine) forgetIfEmpty(ctx context.Context, root blobstore.Root) error {
 	if err != nil || !empty {
 		return err
 	}
-	return e.forget(ctx, root.Table, true)
+	if err = e.forget(ctx, root.Table, true); isRefusal(err) {
+		return nil
+	}
+	return err
 }
 
 // forget leaves a table registered while its files lie inside another, where they would pass for orphans.
@@ -236,11 +251,13 @@ func (e *Engine) forget(ctx context.Context, table address.Table, empty bool) er
 	if err != nil {
 		return err
 	}
-	stays := !empty && registry.Nests(table)
-	if stays {
-		if _, err := e.Ledger.Register(ctx, table, schema.Dropped); err != nil {
-			return err
-		}
+	orders, err := e.Ledger.Orders(ctx)
+	if err != nil {
+		return err
 	}
-	return e.Ledger.Forget(ctx, table, stays)
+	if on := orders.On(table, e.Now()); len(on) > 0 && len(registry.Entry(table).References) > 0 {
+		return &vacuum.Refusal{Reason: fmt.Sprintf("%s was a clone and has a %s, which keeps files of its source for as long as the ledger remembers them; "+
+			"if those may go, run `%s` first", table, noun(on[0].Kind), on[0].Release())}
+	}
+	return e.Ledger.Forget(ctx, table, !empty && registry.Nests(table))
 }

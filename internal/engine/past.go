@@ -7,6 +7,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
@@ -25,23 +26,27 @@ func (e *Engine) Relist(ctx context.Context, table address.Table, progress job.P
 	return e.Ledger.OpenKnown(ctx, table)
 }
 
-// InForce returns what a vacuum command on the table would go by. It writes nothing.
-func (e *Engine) InForce(ctx context.Context, partition *ledger.Partition) (schema.InForce, error) {
+// Obey sets in sources what the ledger knows that would keep files from a vacuum command. It writes nothing.
+func (e *Engine) Obey(ctx context.Context, sources *evidence.Sources) error {
+	partition, err := e.Ledger.Open(ctx, sources.Root.Table)
+	if err != nil {
+		return err
+	}
 	orders, err := e.Ledger.Orders(ctx)
 	if err != nil {
-		return schema.InForce{}, err
+		return err
 	}
 	t := partition.Totals()
-	t.Account, t.Table = partition.Table().Account, partition.Table().String()
 	e.obey(&t, orders)
-	t.VacuumSettings = e.runSettings(orders, t)
-	return t.InForce(), nil
+	sources.Deps, sources.Orders = e.Deps, orders
+	sources.Totals = schema.Totals{VacuumSettings: e.runSettings(orders, t), Hold: t.Hold, Findings: t.Findings}
+	return nil
 }
 
 // VersionBy returns the version that was current then. If the log no longer reaches
 // that far, it returns the last version that was cleaned up, which is no earlier.
 func (e *Engine) VersionBy(ctx context.Context, table address.Table, at time.Time, latest int64) (int64, error) {
-	root, _ := e.Lake.Root(table)
+	root := e.Lake.Root(table)
 	version, err := versionAt(ctx, root.Log(), at, latest)
 	if !isRefusal(err) {
 		return version, err

@@ -85,21 +85,21 @@ func (e *Engine) Pin(ctx context.Context, table address.Table, request PinReques
 }
 
 // PinRisk returns what threatens one pin of a table.
-func (e *Engine) PinRisk(ctx context.Context, table address.Table, id string) (schema.PinRisk, error) {
+func (e *Engine) PinRisk(ctx context.Context, table address.Table, id string) (schema.Warning, error) {
 	partition, err := e.Ledger.Open(ctx, table)
 	if err != nil {
-		return schema.PinRisk{}, err
+		return schema.Warning{}, err
 	}
 	orders, err := e.Ledger.Orders(ctx)
 	if err != nil {
-		return schema.PinRisk{}, err
+		return schema.Warning{}, err
 	}
 	facts := partition.Totals().Delta
 	pins, err := evidence.LoadPins(ctx, e.Deps, orders, table, facts.ID)
 	if err != nil {
-		return schema.PinRisk{}, err
+		return schema.Warning{}, err
 	}
-	root, _ := e.Lake.Root(table)
+	root := e.Lake.Root(table)
 	return slices.DeleteFunc(pins, func(pin evidence.Pin) bool { return pin.ID != id }).Risk(ctx, root, facts, e.Now().UTC())
 }
 
@@ -140,8 +140,8 @@ func (e *Engine) resolvePin(ctx context.Context, root blobstore.Root, order *sch
 	}
 	if partition, err := e.Ledger.Open(ctx, root.Table); err != nil {
 		return nil, err
-	} else if contradiction := partition.Totals().Contradiction; contradiction != "" {
-		return nil, &vacuum.Refusal{Reason: "its files cannot be listed for sure: " + contradiction}
+	} else if findings := partition.Totals().Findings; findings.Has(schema.Contradiction) {
+		return nil, &vacuum.Refusal{Reason: "its files cannot be listed for sure: " + findings.Reason()}
 	}
 	snapshot, err := log.Read(ctx, delta.Query{Version: order.Version, Near: top})
 	if err != nil {
@@ -181,12 +181,12 @@ func (e *Engine) requireStored(ctx context.Context, root blobstore.Root, order s
 		if outside, isOutside := delta.Outside(path); isOutside {
 			at = address.Table(outside)
 		}
-		if e.Lake[at.Account] != nil && classify.AsStored(at.Path) == at.Path {
+		if e.Lake.Has(at.Account) && classify.AsStored(at.Path) == at.Path {
 			byContainer[at.At("")] = append(byContainer[at.At("")], at.Path)
 		}
 	}
 	for container, names := range byContainer {
-		there, _ := e.Lake.Root(container)
+		there := e.Lake.Root(container)
 		for some := range slices.Chunk(slices.Sorted(slices.Values(names)), blobstore.MaxPageSize/2) {
 			found, err := there.Look(ctx, some)
 			if err != nil {
@@ -203,7 +203,7 @@ func (e *Engine) requireStored(ctx context.Context, root blobstore.Root, order s
 
 // unpinned counts a table's files again once a pin has ended.
 func (e *Engine) unpinned(ctx context.Context, pin *ledger.Order) error {
-	if root, configured := e.Lake.Root(address.Of(pin.Account, pin.Tables)); configured {
+	if root := e.Lake.Root(address.Of(pin.Account, pin.Tables)); e.Lake.Has(pin.Account) {
 		if err := e.runNow(ctx, jobSpec{root: root}); err != nil {
 			return err
 		}

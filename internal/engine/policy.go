@@ -53,7 +53,7 @@ func (e *Engine) ApplyPolicy(ctx context.Context, text []byte, by string, dryRun
 	if dryRun {
 		return known, changes, nil
 	}
-	_, err = e.Ledger.Give(ctx, func(orders *ledger.Orders) (*schema.Order, error) {
+	_, err = e.Ledger.Append(ctx, func(orders *ledger.Orders) (*schema.Order, error) {
 		if orders.Lost() != "" && before.Lost() == "" { // a policy ends that state, so it must not do so unawares
 			return nil, errors.New(orders.Lost())
 		}
@@ -80,7 +80,7 @@ func (e *Engine) Sources(ctx context.Context, table address.Table) (sources []se
 	}
 	t := partition.Totals()
 	if t.Delta.Version() < 0 { // it is not in the ledger yet
-		root, _ := e.Lake.Root(table)
+		root := e.Lake.Root(table)
 		if snapshot, err := root.Log().Read(ctx, delta.Query{Version: -1, Keep: func(string) bool { return false }}); err == nil {
 			t.Delta.Describe(snapshot.Metadata, nil)
 		}

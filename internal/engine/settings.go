@@ -2,8 +2,6 @@ package engine
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/job"
@@ -15,8 +13,8 @@ import (
 // publishSettings stores the app's settings where they differ from those stored, so that
 // every instance and every command goes by the same.
 func (e *Engine) publishSettings(ctx context.Context) (orders *ledger.Orders, err error) {
-	for _, account := range slices.Sorted(maps.Keys(e.Lake)) {
-		orders, err = e.Ledger.Give(ctx, func(orders *ledger.Orders) (*schema.Order, error) {
+	for _, account := range e.Lake.Names() {
+		orders, err = e.Ledger.Append(ctx, func(orders *ledger.Orders) (*schema.Order, error) {
 			if app := orders.App(account); app != nil && app.Order.App == e.Settings.Published() {
 				return nil, nil
 			}
@@ -41,7 +39,7 @@ func (e *Engine) ordersFor(ctx context.Context, partition *ledger.Partition, byC
 	if err != nil || orders.Orphaned(partition.Totals(), e.Now()) == nil {
 		return orders, err
 	}
-	return e.Ledger.Give(ctx, func(orders *ledger.Orders) (*schema.Order, error) {
+	return e.Ledger.Append(ctx, func(orders *ledger.Orders) (*schema.Order, error) {
 		return orders.Orphaned(partition.Totals(), e.Now()), nil
 	})
 }
@@ -90,6 +88,9 @@ func (e *Engine) Refresh(ctx context.Context, table address.Table) (ledger.Row, 
 	orders, err := e.ordersFor(ctx, partition, true)
 	if err == nil {
 		err = partition.Update(ctx, func(t *schema.Totals) { e.obey(t, orders) })
+	}
+	if err == nil {
+		err = partition.FindRetainedUntil(ctx)
 	}
 	if err != nil {
 		return ledger.Row{}, err

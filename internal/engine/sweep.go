@@ -3,8 +3,8 @@ package engine
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
@@ -23,7 +23,7 @@ func (e *Engine) Sweep(ctx context.Context) ([]Task, error) {
 		return nil, err
 	}
 	var due []ledger.Summary
-	var tables, containers []address.Table
+	var tables []address.Table
 	var sum ledger.Row
 	rows, attention, now := map[address.Table]bool{}, 0, e.Now()
 	for row, err := range e.Ledger.Summaries(ctx) {
@@ -31,11 +31,8 @@ func (e *Engine) Sweep(ctx context.Context) ([]Task, error) {
 			return nil, err
 		}
 		table := address.Of(row.Account, row.Table)
-		if rows[table] = true; e.Lake[table.Account] == nil || row.Format > schema.Format {
+		if rows[table] = true; !e.Lake.Has(table.Account) || row.Format > schema.Format {
 			continue
-		}
-		if !slices.Contains(containers, table.At("")) {
-			containers = append(containers, table.At(""))
 		}
 		if row.Attention != "" {
 			attention++
@@ -46,7 +43,7 @@ func (e *Engine) Sweep(ctx context.Context) ([]Task, error) {
 			due, tables = append(due, row), append(tables, table)
 		}
 	}
-	revived, err := e.revive(ctx, containers, rows)
+	revived, err := e.revive(ctx, rows)
 	if err != nil {
 		return nil, err
 	}
@@ -70,28 +67,42 @@ func (e *Engine) needsJob(row ledger.Summary, orders *ledger.Orders, now time.Ti
 	}
 	table := address.Of(row.Account, row.Table)
 	changed := row.InForce != orders.InForce(table, e.Settings.VacuumFor(table), now).String()
-	if lost := orders.Lost(); lost != "" {
-		changed = row.Reason != lost && !strings.HasPrefix(row.Reason, "on hold")
+	if orders.Lost() != "" {
+		changed = !schema.HasCode(row.Blockers, schema.LostOrders)
 	}
-	return changed || reached(row.WorkAt) || reached(row.NextVacuumAt) || reached(row.ListedAt.Add(e.Settings.RelistInterval))
+	return changed || row.Format < schema.Format || reached(row.WorkAt) || reached(row.NextVacuumAt) || reached(row.ListedAt.Add(e.Settings.RelistInterval))
 }
 
-// revive repairs the ledger, and returns the known tables that have lost their rows.
-func (e *Engine) revive(ctx context.Context, containers []address.Table, rows map[address.Table]bool) (revived []address.Table, _ error) {
-	known, relisting, err := e.Ledger.Repair(ctx, containers)
-	for _, table := range known {
-		if err != nil || rows[table] && !relisting || e.Lake[table.Account] == nil {
-			continue
-		}
-		var registry *ledger.Registry
-		if registry, err = e.Ledger.Registry(ctx, table); err != nil || registry.DroppedInside(table) {
-			continue // what it left is counted in the table around it
-		}
-		if _, err = e.Ledger.RequestWork(ctx, table, schema.PendingWork{Reconcile: true}); errors.Is(err, ledger.ErrUnusable) {
-			err = nil
-		} else {
-			revived = append(revived, table)
+// revive asks for a job on each table that one part of the ledger knows and another has lost, and returns those.
+func (e *Engine) revive(ctx context.Context, rows map[address.Table]bool) ([]address.Table, error) {
+	revived, err := e.Ledger.RelistIfLost(ctx)
+	if err != nil {
+		return nil, err
+	}
+	registry, err := e.Ledger.Registry(ctx, address.Table{})
+	if err != nil {
+		return nil, err
+	}
+	lost := registry.Select(func(entry schema.Registration) bool {
+		return entry.Followed() && !rows[entry.Table]
+	})
+	for _, table := range slices.SortedFunc(maps.Keys(rows), address.Compare) {
+		if entry := registry.Entry(table); !entry.Followed() && table.Valid() {
+			if _, err := e.Ledger.Amend(ctx, table, (*schema.Registration).MarkUnread); err != nil {
+				return nil, err
+			}
+			lost = append(lost, entry)
 		}
 	}
-	return revived, err
+	for _, entry := range lost {
+		if registry.In(entry.Table).DroppedInside(entry.Table) { // what it left is counted in the table around it
+			continue
+		}
+		if _, err := e.Ledger.RequestWork(ctx, entry.Table, schema.PendingWork{Reconcile: true}); err == nil {
+			revived = append(revived, entry.Table)
+		} else if !errors.Is(err, ledger.ErrUnusable) {
+			return nil, err
+		}
+	}
+	return slices.DeleteFunc(revived, func(table address.Table) bool { return !e.Lake.Has(table.Account) }), nil
 }

@@ -28,6 +28,9 @@ type jobSpec struct {
 // run takes a table's lease, and then its steps until none is left or time is up.
 func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 	table := spec.root.Table
+	if !e.Lake.Has(table.Account) {
+		return nil, blobstore.ErrNotConfigured
+	}
 	partition, err := e.Ledger.Open(ctx, table)
 	if err != nil {
 		return nil, err
@@ -37,6 +40,7 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 		return nil, err
 	}
 	j := &job.Job{Deps: e.Deps, Partition: partition, Root: spec.root, Orders: orders, More: spec.more, Progress: spec.progress}
+	j.Deleter = e.Accounts[table.Account].Container(table.Container)
 	j.Done.Vacuumed = spec.byCommand // commands never start the automatic vacuum
 	start := func(t *schema.Totals, lease schema.Lease) {
 		now := e.Now().UTC()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/eventgrid"
+	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
@@ -29,8 +30,12 @@ func (e *Engine) vacuum(ctx context.Context, j *job.Job, mode schema.Mode, optio
 	if result.Deleted.Files+result.Failed.Files > 0 {
 		failure = j.Partition.AddPoint(ctx, schema.Vacuumed, result.Run)
 	}
-	if t := j.Partition.Totals(); failure == nil && err == nil && (t.HasSideFiles || t.Removed.Files > 0 && (t.Retained.LastStale || t.Graced.LastStale) || !options.Automatic && result.Deleted.Files > 0) {
+	switch recount := j.Partition.Totals().HasSideFiles || !options.Automatic && result.Deleted.Files > 0; {
+	case failure != nil || err != nil:
+	case recount:
 		_, failure = j.Partition.AdvanceWatermarks(ctx, e.Now().UTC(), j.More)
+	default:
+		failure = j.Partition.FindRetainedUntil(ctx)
 	}
 	e.logRow(ctx, "vacuum", j, "mode", mode, "plannedFiles", result.Planned.Files, "plannedBytes", result.Planned.Bytes,
 		"deletedFiles", result.Deleted.Files, "deletedBytes", result.Deleted.Bytes,
@@ -64,7 +69,7 @@ func (e *Engine) vacuumAutomatically(ctx context.Context, j *job.Job) (done bool
 		return true, nil
 	}
 	if result.Paused {
-		return false, j.Partition.Update(ctx, func(t *schema.Totals) { t.PauseVacuum(result.Run, result.Through) })
+		return false, j.Partition.PauseVacuum(ctx, result.Run, result.Through)
 	}
 	after, stopped := j.Partition.Totals(), result.Stopped != "" || err != nil
 	plan, published := schema.Plan{At: now, Count: result.Planned, Orphans: result.Orphans}, after.Vacuum.PublishedDigest
@@ -73,39 +78,61 @@ func (e *Engine) vacuumAutomatically(ctx context.Context, j *job.Job) (done bool
 		plan = schema.Plan{}
 	case mode != schema.Delete:
 		if !after.VacuumSettings.Limited() { // it looked only at what is new, and took out of the rest whatever it would keep
-			plan.Count, plan.Orphans = after.Due(), after.Graced.Orphans
+			plan.Count, plan.Orphans = after.Due.Count, after.Due.Orphans
 		}
 		if err := j.Partition.AddPoint(ctx, schema.DryPlan, schema.Run{Planned: plan.Count, Orphans: plan.Orphans}); err != nil {
 			return false, err
 		}
-		if mode == schema.Publish && published != after.DueDigest() {
-			if err := e.publish(ctx, j.Root.Table, after, plan); err != nil {
+		if mode == schema.Publish && published != after.Due.Digest {
+			if err := e.publish(ctx, j, plan); err != nil {
 				return false, err
 			}
-			published = after.DueDigest()
+			published = after.Due.Digest
 		}
 	}
-	unfinished := stopped || result.Limited && mode == schema.Delete
-	return true, j.Partition.Update(ctx, func(t *schema.Totals) { t.FinishVacuum(now, unfinished, plan, published) })
+	restUntil, limited := now.Add(inForce.Interval), mode == schema.Delete && !result.LimitedUntil.IsZero()
+	if limited {
+		restUntil = classify.Latest(restUntil, result.LimitedUntil)
+	}
+	return true, j.Partition.Update(ctx, func(t *schema.Totals) { t.FinishVacuum(restUntil, stopped || limited, plan, published) })
 }
 
-func (e *Engine) publish(ctx context.Context, table address.Table, t schema.Totals, plan schema.Plan) error {
+func (e *Engine) publish(ctx context.Context, j *job.Job, plan schema.Plan) error {
 	if plan.Files == 0 {
 		return nil
 	}
 	if e.Publish == nil {
 		return errors.New("this instance has no VACUUM_TOPIC_ENDPOINT to publish to")
 	}
-	id := fmt.Sprintf("%s-%d-%x", ledger.KeyOf(table.Account + "/" + table.String())[1:17], plan.Files, t.DueDigest())
+	table, t := j.Root.Table, j.Partition.Totals()
+	held, err := heldFromPlainVacuum(ctx, j)
+	if err != nil {
+		return err
+	}
+	id := fmt.Sprintf("%s-%d-%x", ledger.KeyOf(table.Account + "/" + table.String())[1:17], plan.Files, t.Due.Digest)
 	return e.Publish(ctx, id, e.Now(), eventgrid.VacuumDue{
 		TableURL: e.URL(table), Account: table.Account, Table: table.String(), Version: t.Delta.Cursor.Version,
-		Files: plan.Files, Bytes: plan.Bytes, RetentionHours: t.Periods().Retention.Hours(), HeldFiles: t.Retained.Held.Plus(t.Graced.Held).Files,
+		Files: plan.Files, Bytes: plan.Bytes, RetentionHours: t.Periods().Retention.Hours(), HeldFiles: held,
 	})
+}
+
+// heldFromPlainVacuum counts the files that somebody needs and Spark's VACUUM would take, which goes by the table's own retention alone.
+func heldFromPlainVacuum(ctx context.Context, j *job.Job) (int64, error) {
+	t := j.Partition.Totals()
+	if periods := t.Periods(); t.Delta.Retention >= max(periods.Retention, periods.Grace) {
+		return t.Due.Held.Files, nil
+	}
+	plain := schema.VacuumSettings{Floor: t.VacuumSettings.Floor}
+	result, err := vacuum.Run(ctx, j, vacuum.Options{Settings: &plain, Retention: &t.Delta.Retention, SkipRetentionCheck: true})
+	if err == nil && result.Stopped != "" {
+		err = errors.New(result.Stopped)
+	}
+	return result.Held, err
 }
 
 // URL is a table's address as Spark takes it: literal, not percent-encoded.
 func (e *Engine) URL(table address.Table) string {
-	return "abfss://" + table.Container + "@" + e.Lake[table.Account].Host() + "/" + table.Path
+	return "abfss://" + table.Container + "@" + e.Accounts[table.Account].Host() + "/" + table.Path
 }
 
 // Request is a vacuum that a person asks for.

@@ -142,23 +142,23 @@ func ReadPast(ctx context.Context, root blobstore.Root, latest, until int64, lay
 	return past, err
 }
 
-// Disowned returns the files that are said to be named by a version whose commit exists and does not name them.
-func (e *Evidence) Disowned(ctx context.Context, byVersion map[int64][]string) (map[string]bool, error) {
+// notNamedByCommit returns the files that are said to be named by a version whose commit exists and does not name them.
+func (e *Logs) notNamedByCommit(ctx context.Context, byVersion map[int64][]string) (map[string]bool, error) {
 	var mu sync.Mutex
-	disowned := map[string]bool{}
+	unnamed := map[string]bool{}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for version, paths := range byVersion {
 		group.Go(func() error {
 			named := map[string]bool{}
-			for commit, err := range e.root.Log().Commits(ctx, version, version) {
+			for commit, err := range e.Root.Log().Commits(ctx, version, version) {
 				if errors.Is(err, fs.ErrNotExist) || isRefusal(err) {
 					return nil
 				}
 				if err != nil {
 					return err
 				}
-				for path := range Facts(e.root.Table, commit) {
+				for path := range Facts(e.Root.Table, commit) {
 					if e.interest.Has(path) {
 						named[path] = true
 					}
@@ -167,10 +167,10 @@ func (e *Evidence) Disowned(ctx context.Context, byVersion map[int64][]string) (
 			mu.Lock()
 			defer mu.Unlock()
 			for _, path := range paths {
-				disowned[path] = !named[path]
+				unnamed[path] = !named[path]
 			}
 			return nil
 		})
 	}
-	return disowned, group.Wait()
+	return unnamed, group.Wait()
 }

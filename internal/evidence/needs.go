@@ -87,7 +87,7 @@ type needs struct {
 type need struct {
 	owner address.Table
 	file  string // as the owner's log has it
-	by    string
+	by    classify.Keep
 	// current means that the table's own current version has it.
 	current bool
 }
@@ -117,9 +117,9 @@ func (n *needs) add(added need) {
 }
 
 // on says who needs a file, or that the table's current version does under another name.
-func (n *needs) on(file string) (neededBy string, aliased bool) {
+func (n *needs) on(file string) (keep classify.Keep, aliased bool) {
 	if len(n.byName) == 0 {
-		return "", false
+		return keep, false
 	}
 	for _, need := range n.byName[path.Base(classify.AsStored(file))] {
 		if need.owner == n.table && need.file == file || !slices.Contains(slices.Collect(n.interest.meant(n.table, need.owner, need.file)), file) {
@@ -135,9 +135,9 @@ func (n *needs) on(file string) (neededBy string, aliased bool) {
 			by += ", under a name that begins " + mounted.Container + ","
 		}
 		if need.current {
-			return "", true
+			return classify.Keep{}, true
 		}
-		neededBy = cmp.Or(neededBy, need.by, by)
+		keep = keep.Longer(cmp.Or(need.by, classify.Keep{By: classify.KeptByClone, Who: by}))
 	}
-	return neededBy, false
+	return keep, false
 }

@@ -8,55 +8,74 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/classify"
-	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
-	"github.com/deltaledger/deltaledger/ledger"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 )
 
-// Obstacle means that something outside the table may need its files, and it cannot be told which.
+// Obstacle is a check that could not be proved. Without a code it only calls for a job, and blocks nothing for long.
 type Obstacle struct {
-	reason string
-	// Passing means that storage failed, and may not the next time.
-	Passing bool
+	verdict.Check
+	// Transient means that storage failed, and may not the next time.
+	Transient bool
 }
 
-func (o *Obstacle) Error() string { return o.reason }
+func (o *Obstacle) Error() string { return o.Reason }
 
-func (e *Evidence) obstacle(format, first, second string) *Obstacle {
-	return &Obstacle{reason: fmt.Sprintf(format, first, second) + fmt.Sprintf(", then run `deltaledger sync %s`", schema.ShellQuote(e.root.Table.String()))}
+func unavailable(reason string) *Obstacle {
+	return &Obstacle{Check: verdict.Check{Blocker: schema.Blocker{Reason: reason}}}
+}
+
+func transient(format string, table address.Table, err error) *Obstacle {
+	return &Obstacle{Check: unavailable(fmt.Sprintf(format, table, err)).Check, Transient: true}
+}
+
+func contradicted(blocker schema.Blocker) *Obstacle {
+	return &Obstacle{Check: verdict.Check{Proof: verdict.Contradicted, Blocker: blocker}}
+}
+
+func blockedByOthers(code schema.BlockerCode, reason string) *Obstacle {
+	return contradicted(schema.Blocker{Code: code, Reason: reason, Source: schema.FromOthers})
+}
+
+func (e *Logs) thenSync(reason string) string {
+	return fmt.Sprintf("%s, then run `deltaledger sync %s`", reason, schema.ShellQuote(e.Root.Table.String()))
 }
 
 // checkMoved looks for a hold or a pin on this same table at a path that has lost its log.
 // Where that path still has one, this is a copy.
-func (e *Evidence) checkMoved(ctx context.Context, deps job.Deps, orders *ledger.Orders) error {
-	for _, order := range orders.All {
-		if order.TableID == "" || order.TableID != e.Snapshot.Metadata.ID || !order.Active(deps.Now()) || order.Covers(e.root.Table) {
+func (e *Logs) checkMoved(ctx context.Context) error {
+	if e.Orders == nil {
+		return nil
+	}
+	for _, order := range e.Orders.All {
+		if order.TableID == "" || order.TableID != e.Snapshot.Metadata.ID || !order.Active(e.Now()) || order.Covers(e.Root.Table) {
 			continue
 		}
-		old, configured := deps.Lake.Root(address.Of(order.Account, order.Tables))
-		if !configured {
+		old := e.Lake.Root(address.Of(order.Account, order.Tables))
+		if !e.Lake.Has(order.Account) {
 			continue
 		}
 		if copied, err := old.IsTable(ctx); err != nil {
-			return &Obstacle{fmt.Sprintf("this table may have been moved from %s, which cannot be read: %v", old.Table, err), true}
+			return transient("this table may have been moved from %s, which cannot be read: %v", old.Table, err)
 		} else if !copied {
-			return e.obstacle("this table was moved from %s, where it has a hold or a pin; give that again here, and end the old one with `%s`", order.Tables, order.Release())
+			return blockedByOthers(schema.Moved, e.thenSync(fmt.Sprintf("this table was moved from %s, where it has a hold or a pin; "+
+				"give that again here, and end the old one with `%s`", order.Tables, order.Release())))
 		}
 	}
 	return nil
 }
 
 // checkWriterAbove looks for Hudi or a Spark file sink whose partition this table's folder is.
-func (e *Evidence) checkWriterAbove(ctx context.Context) error {
-	for folder := e.root.Table.Path; strings.Contains(path.Base(folder), "="); {
+func (e *Logs) checkWriterAbove(ctx context.Context) error {
+	for folder := e.Root.Table.Path; strings.Contains(path.Base(folder), "="); {
 		folder, _ = address.Parent(folder)
 		for _, marker := range [...]string{classify.HudiFolder, classify.SparkSinkFolder} {
-			metadata := e.root.At(path.Join(folder, marker))
+			metadata := e.Root.At(path.Join(folder, marker))
 			if empty, err := metadata.IsEmpty(ctx); err != nil {
-				return &Obstacle{fmt.Sprintf("%s cannot be listed: %v", metadata.Table, err), true}
+				return transient("%s cannot be listed: %v", metadata.Table, err)
 			} else if !empty {
-				return e.obstacle("this folder is a partition of %s, whose writer (%s) has files here that would pass for orphans; move this table out of it",
-					e.root.Table.At(folder).String(), marker)
+				return blockedByOthers(schema.OtherWriter, e.thenSync(fmt.Sprintf("this folder is a partition of %s, whose writer (%s) has files here "+
+					"that would pass for orphans; move this table out of it", e.Root.Table.At(folder), marker)))
 			}
 		}
 	}

@@ -31,6 +31,8 @@ type Pin struct {
 	files   []uint64
 	// keepsAll is set when it is no longer known which files the pin is for.
 	keepsAll bool
+	// moved is a stream's place, if that is not the one that the ledger has.
+	moved *schema.StreamState
 }
 
 // Pins are those of one table.
@@ -50,9 +52,13 @@ func LoadPins(ctx context.Context, deps job.Deps, orders *ledger.Orders, table a
 				pin.Trouble = "has lost its list of files, so it keeps them all"
 			}
 		case schema.StreamPin:
-			state, err := refreshStream(ctx, deps, order)
-			if err != nil {
+			last, err := deps.Ledger.Stream(ctx, order)
+			state := RereadStream(ctx, deps.Lake, order, last)
+			if err = cmp.Or(err, ctx.Err()); err != nil {
 				return nil, err
+			}
+			if state.Version != last.Version || state.Failure != last.Failure || !state.MovedAt.Equal(last.MovedAt) {
+				pin.moved = &state
 			}
 			if pin.From = state.Version; state.Failure != "" {
 				pin.Trouble = fmt.Sprintf("stays at version %d, because its stream's checkpoint cannot be read (%s)", state.Version, state.Failure)
@@ -70,12 +76,8 @@ func LoadPins(ctx context.Context, deps job.Deps, orders *ledger.Orders, table a
 }
 
 // ReadStream reads where the stream whose checkpoint is in folder stands in the table with that id.
-func ReadStream(ctx context.Context, lake blobstore.Accounts, folder address.Table, id string) (schema.StreamState, error) {
-	root, configured := lake.Root(folder)
-	if !configured {
-		return schema.StreamState{}, errNotConfigured
-	}
-	checkpoint, err := stream.Read(ctx, root)
+func ReadStream(ctx context.Context, lake blobstore.Lake, folder address.Table, id string) (schema.StreamState, error) {
+	checkpoint, err := stream.Read(ctx, lake.Root(folder))
 	if err != nil {
 		return schema.StreamState{}, err
 	}
@@ -88,7 +90,7 @@ func ReadStream(ctx context.Context, lake blobstore.Accounts, folder address.Tab
 }
 
 // RereadStream keeps the last version of a stream that cannot be read.
-func RereadStream(ctx context.Context, lake blobstore.Accounts, pin *ledger.Order, last schema.StreamState) schema.StreamState {
+func RereadStream(ctx context.Context, lake blobstore.Lake, pin *ledger.Order, last schema.StreamState) schema.StreamState {
 	state, err := ReadStream(ctx, lake, address.Of(pin.StreamAccount, pin.Stream), pin.TableID)
 	if err != nil {
 		state = last
@@ -97,16 +99,17 @@ func RereadStream(ctx context.Context, lake blobstore.Accounts, pin *ledger.Orde
 	return state
 }
 
-func refreshStream(ctx context.Context, deps job.Deps, pin *ledger.Order) (schema.StreamState, error) {
-	last, err := deps.Ledger.Stream(ctx, pin)
-	if err != nil {
-		return last, err
+// Estimate says which pin keeps a file that a commit has just removed. It goes by versions and reads
+// nothing, so it serves only figures: a relist corrects it, and a vacuum asks [Pins.On].
+func Estimate(orders []*ledger.Order, f *classify.File, layout *classify.Layout) (keep classify.Keep) {
+	for _, order := range orders {
+		pin := Pin{Order: order, From: order.Version}
+		inVersion := order.Kind == schema.VersionPin && f.AddedIn <= pin.From && pin.From < f.RemovedIn
+		if order.Kind.IsPin() && !f.Needed() && (inVersion || pin.readerNeeds(&f.Logged, layout)) {
+			keep = keep.Longer(pin.keep())
+		}
 	}
-	state := RereadStream(ctx, deps.Lake, pin, last)
-	if ctx.Err() != nil || state.Version == last.Version && state.Failure == last.Failure && state.MovedAt.Equal(last.MovedAt) {
-		return state, ctx.Err()
-	}
-	return state, deps.Ledger.SaveStream(ctx, pin, state)
+	return keep
 }
 
 // PinHash stands for a file in the list of a pin. Owner is the table whose log has it at
@@ -144,22 +147,33 @@ func (p *Pin) lists(table address.Table, path string) bool {
 func (p *Pin) readerNeeds(f *classify.Logged, layout *classify.Layout) bool {
 	named := !f.RemovedAt.IsZero() || !f.ChangedAt.IsZero()
 	return p.Kind != schema.VersionPin && (named && max(f.RemovedIn, f.ChangedIn) >= p.From ||
-		!f.BlindUntil.IsZero() || layout.PastUnknown(f) && p.From < layout.KnownFrom)
+		!f.PossiblyNeededUntil.IsZero() || layout.PastUnknown(f) && p.From < layout.KnownFrom)
 }
 
-// On names a pin of table that keeps one of its files, or returns the empty string.
-func (pins Pins) On(table address.Table, f *classify.File, layout *classify.Layout) string {
+// On returns the pin of table that keeps one of its files longest, if any does.
+func (pins Pins) On(table address.Table, f *classify.File, layout *classify.Layout) (keep classify.Keep) {
 	for i := range pins {
 		if pin := &pins[i]; !f.Needed() && (pin.lists(table, f.Path) || pin.readerNeeds(&f.Logged, layout)) {
-			return pin.String()
+			keep = keep.Longer(pin.keep())
 		}
 	}
-	return ""
+	return keep
+}
+
+func (p *Pin) keep() classify.Keep {
+	return classify.Keep{By: classify.KeptByPin, Who: p.String(), Order: p.ID, Until: p.Until}
+}
+
+// keepElsewhere is for a file of another table, such as a clone's source.
+func (p *Pin) keepElsewhere() classify.Keep {
+	keep := p.keep()
+	keep.Who += " on " + p.Tables
+	return keep
 }
 
 // Risk returns the earliest warning about any of the pins. A pin cannot keep the log:
 // the table's writer cleans that up, and then the version can no longer be read.
-func (pins Pins) Risk(ctx context.Context, root blobstore.Root, facts schema.Delta, now time.Time) (first schema.PinRisk, _ error) {
+func (pins Pins) Risk(ctx context.Context, root blobstore.Root, facts schema.Delta, now time.Time) (first schema.Warning, _ error) {
 	for _, pin := range pins {
 		risk, err := pin.risk(ctx, root, facts, now)
 		if err != nil {
@@ -172,26 +186,26 @@ func (pins Pins) Risk(ctx context.Context, root blobstore.Root, facts schema.Del
 	return first, nil
 }
 
-func (p *Pin) risk(ctx context.Context, root blobstore.Root, facts schema.Delta, now time.Time) (schema.PinRisk, error) {
+func (p *Pin) risk(ctx context.Context, root blobstore.Root, facts schema.Delta, now time.Time) (schema.Warning, error) {
 	if p.Trouble != "" {
-		return schema.PinRisk{From: now, Text: p.String() + " " + p.Trouble}, nil
+		return schema.Warning{From: now, Text: p.String() + " " + p.Trouble}, nil
 	}
 	// A version stays readable until a later checkpoint is older than the log's retention.
 	next := p.From + 1
 	if p.From < 0 || facts.LogRetention == 0 || next > facts.Version() {
-		return schema.PinRisk{}, nil
+		return schema.Warning{}, nil
 	}
 	readable, err := root.Log().FirstReadable(ctx, p.From, facts.Version())
 	if err != nil || readable != p.From {
-		return schema.PinRisk{From: now, Text: fmt.Sprintf("%s keeps its files, but the log has been cleaned up, so version %d can no longer be read; "+
+		return schema.Warning{From: now, Text: fmt.Sprintf("%s keeps its files, but the log has been cleaned up, so version %d can no longer be read; "+
 			"restore the log, or run `%s`", p, p.From, p.Release())}, err
 	}
 	name := fmt.Sprintf("%s/%020d.json", delta.LogFolder, next)
 	found, err := root.Look(ctx, []string{name})
 	cleanedAt := cmp.Or(found[name].WrittenAt, now).Add(facts.LogRetention)
 	if !p.Until.IsZero() && p.Until.Before(cleanedAt) {
-		return schema.PinRisk{}, err
+		return schema.Warning{}, err
 	}
-	return schema.PinRisk{From: cleanedAt.Add(-facts.LogRetention / 2), Text: fmt.Sprintf("%s keeps the files of version %d, but from %s the table's writer "+
+	return schema.Warning{From: cleanedAt.Add(-facts.LogRetention / 2), Text: fmt.Sprintf("%s keeps the files of version %d, but from %s the table's writer "+
 		"may clean up the log that it needs; raise delta.logRetentionDuration", p, p.From, classify.Moment(cleanedAt))}, err
 }

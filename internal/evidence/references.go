@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
@@ -89,31 +90,35 @@ func (o *Outside) Targets() []address.Table {
 	return slices.SortedFunc(maps.Keys(o.folders), address.Compare)
 }
 
-// Record stores the references of table, so that the tables which they reach read
-// its log before they delete. It reports whether any was new.
-func (o *Outside) Record(ctx context.Context, l *ledger.Ledger, table address.Table) (added bool, err error) {
-	for _, target := range o.Targets() {
-		isNew, err := l.AddReference(ctx, schema.Reference{From: table, Target: target})
-		if added = added || isNew; err != nil {
-			return added, err
-		}
+// Record stores the references of table, so that the tables which they reach read its log before
+// they delete. Renew also starts those again that had ended. It reports whether anything was new.
+func (o *Outside) Record(ctx context.Context, l *ledger.Ledger, table address.Table, renew bool) (added bool, _ error) {
+	targets := o.Targets()
+	if len(targets) == 0 {
+		return false, nil
 	}
-	return added, nil
+	before, err := l.Amend(ctx, table, func(entry *schema.Registration) { entry.Refer(targets, renew) })
+	after := before
+	after.Refer(targets, renew)
+	return !after.Equal(before), err
 }
 
-// RecordReferences reads a table's log only to store its references. It is for a table
-// that waits for adoption, whose source could otherwise be vacuumed first. A log that
-// is refused may still be in use, so what could be read of it counts.
-func RecordReferences(ctx context.Context, l *ledger.Ledger, root blobstore.Root) error {
-	var outside Outside
-	_, err := root.Log().Read(ctx, delta.Query{Version: -1, Keep: func(path string) bool {
+// ReadReferences reads the log of a table that waits for adoption, whose source could otherwise be
+// vacuumed first. A log that is refused may still be in use, so what could be read of it counts.
+func ReadReferences(ctx context.Context, root blobstore.Root) (*Outside, error) {
+	outside := new(Outside)
+	note := func(path string) bool {
 		outside.Note(path)
 		return false
-	}})
-	if err == nil || isRefusal(err) {
-		_, err = outside.Record(ctx, l, root.Table)
 	}
-	return err
+	latest, err := root.Log().Read(ctx, delta.Query{Version: -1, Keep: note})
+	if err == nil && latest.Checkpoint != "" { // which may have left out what earlier versions need
+		_, err = readOldest(ctx, root, latest, time.Unix(0, 0), note)
+	}
+	if isRefusal(err) {
+		err = nil
+	}
+	return outside, err
 }
 
 // Reach is how surely a reference is to a table's files.
@@ -127,16 +132,34 @@ const (
 	Likely
 )
 
-// ReachOf relates a reference to a table.
-func ReachOf(reference schema.Reference, table address.Table) Reach {
-	switch target := reference.Target; {
-	case reference.From == table:
+// ReachOf relates the references of another table to a table. One that has ended is only Possible.
+func ReachOf(from schema.Registration, table address.Table) (reach Reach) {
+	if from.Table == table {
 		return Unrelated
-	case target.Contains(table), table.Contains(target),
-		target.Account == "" && slices.Contains(strings.Split(target.Path, "/"), path.Base(table.String())):
-		return Likely
-	case target.Account == "":
-		return Possible
 	}
-	return Unrelated
+	for _, reference := range from.References {
+		target := reference.Target
+		mounted := target.Account == ""
+		named := target.Contains(table) || table.Contains(target) ||
+			mounted && slices.Contains(strings.Split(target.Path, "/"), path.Base(table.String()))
+		if named && !reference.Ended {
+			return Likely
+		}
+		if named || mounted {
+			reach = Possible
+		}
+	}
+	return reach
+}
+
+// Registration is that of a table which has these references.
+func (o *Outside) Registration(table address.Table) schema.Registration {
+	entry := schema.Registration{Table: table}
+	entry.Refer(o.Targets(), true)
+	return entry
+}
+
+// Clones returns the tables that are likely to need files of table.
+func Clones(registry *ledger.Registry, table address.Table) []schema.Registration {
+	return registry.Select(func(entry schema.Registration) bool { return ReachOf(entry, table) == Likely })
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"iter"
 	"maps"
 	"slices"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/job"
+	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
 // Storage says which of the files that a table's log names exist.
@@ -21,14 +23,14 @@ type Storage struct {
 	Listed map[string]blobstore.Blob
 
 	root blobstore.Root
-	lake blobstore.Accounts
+	lake blobstore.Lake
 	// outside has every other file that was asked about. One that is absent has no name.
 	outside map[string]blobstore.Blob
 	unknown map[string]bool
 }
 
 // NewStorage contacts only the root's container and the accounts of lake.
-func NewStorage(root blobstore.Root, lake blobstore.Accounts) *Storage {
+func NewStorage(root blobstore.Root, lake blobstore.Lake) *Storage {
 	return &Storage{root: root, lake: lake, outside: map[string]blobstore.Blob{}, unknown: map[string]bool{}}
 }
 
@@ -56,7 +58,7 @@ func (s *Storage) Locate(path string) (container blobstore.Root, name string, re
 	if home := address.Table(at).At(""); home == s.root.Table.At("") {
 		container, reachable = s.root.At(""), true
 	} else if home.Valid() {
-		container, reachable = s.lake.Root(home)
+		container, reachable = s.lake.Root(home), s.lake.Has(home.Account)
 	}
 	if at.Account != "" {
 		at.Path = classify.AsStored(at.Path)
@@ -126,4 +128,38 @@ func Shown(path string) string {
 		return at.Container + "/" + at.Path
 	}
 	return path
+}
+
+// Count returns what a listing and the latest snapshot say of a table as a whole, for those who have no
+// ledger. It leaves the sums of files to the caller. Without a snapshot, refusal says why there is none.
+func Count(ctx context.Context, sources Sources, snapshot *delta.Snapshot, refusal *delta.Refusal, listing iter.Seq[blobstore.Blob]) (schema.Totals, error) {
+	t := sources.Totals
+	t.Account, t.Table, t.ReconciledAt, t.ListedAt = sources.Root.Table.Account, sources.Root.Table.String(), sources.At, sources.At
+	t.Layout.KeepOrphans = t.VacuumSettings.KeepOrphans
+	if refusal != nil {
+		t.Delta.Blockers, t.Layout.NoLog = schema.Blockers{}.With(schema.FromLog, schema.BlockersOf(refusal)...), true
+	} else {
+		view, err := snapshot.View(ctx)
+		if err != nil {
+			return t, err
+		}
+		t.AcceptLog(snapshot, view, false, sources.At)
+		t.Delta.Backlog = schema.Backlog{}
+	}
+	nested := map[string]bool{}
+	for blob := range listing {
+		if inner, _, isLog := delta.SplitLogPath(blob.Name); isLog && inner != "" {
+			nested[inner+"/"] = true
+		}
+	}
+	t.Layout.Nested = slices.Sorted(maps.Keys(nested))
+	var seen schema.Seen
+	for blob := range listing {
+		if t.Layout.Owns(blob.Name) {
+			job.See(&seen, &t.Layout, blob)
+		}
+	}
+	t.Layout.NoteCreation(seen.OldestLogAt)
+	t.Writers, t.Delta.CommittedAt, t.Billed = seen.Writers, seen.CommittedAt, seen.Billed
+	return t, nil
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/schema"
-	"github.com/deltaledger/deltaledger/ledger"
 )
 
 // watch is how far one log has been read.
@@ -36,7 +35,7 @@ type NewCommits struct {
 // Adds reports whether a new commit of any table adds the file.
 func (n *NewCommits) Adds(path string) bool {
 	by, _ := n.adds.on(path)
-	return n.named[path] || by != ""
+	return n.named[path] || by.Keeps()
 }
 
 // Names reports whether a new commit names the file in any way. If so, a version
@@ -44,7 +43,7 @@ func (n *NewCommits) Adds(path string) bool {
 func (n *NewCommits) Names(path string) bool {
 	_, named := n.named[path]
 	by, _ := n.removes.on(path)
-	return named || n.Adds(path) || by != ""
+	return named || n.Adds(path) || by.Keeps()
 }
 
 func (n *NewCommits) note(owner address.Table, actions []delta.Action, added bool, into *needs) {
@@ -57,13 +56,9 @@ func (n *NewCommits) note(owner address.Table, actions []delta.Action, added boo
 	}
 }
 
-// WatchFrom has [Evidence.CatchUp] read the table's own commits from an earlier
-// place than its snapshot: the one that the ledger has reached.
-func (e *Evidence) WatchFrom(cursor delta.Position) { e.watches[0].position = cursor }
-
 // CatchUp reads the commits made since the last look. The table's own log comes
 // last, to be the freshest.
-func (e *Evidence) CatchUp(ctx context.Context) error {
+func (e *Logs) CatchUp(ctx context.Context) error {
 	for _, w := range slices.Backward(e.watches) {
 		if err := w.catchUp(ctx, &e.Since); err != nil {
 			return err
@@ -108,17 +103,21 @@ func (w *watch) changesRules(commit *delta.Commit) bool {
 	if commit.Metadata == nil {
 		return false
 	}
-	var before, after schema.Rules
+	var before, after schema.Delta
 	before.Describe(w.metadata, nil)
 	after.Describe(commit.Metadata, nil)
-	return before != after || w.metadata.ID != commit.Metadata.ID || !slices.Equal(w.metadata.PartitionColumns, commit.Metadata.PartitionColumns)
+	return before.Rules != after.Rules || len(after.Blockers) > 0 || w.metadata.ID != commit.Metadata.ID || !slices.Equal(w.metadata.PartitionColumns, commit.Metadata.PartitionColumns)
 }
 
 // CheckReferrers marks the evidence stale if another table has begun to refer here.
-func (e *Evidence) CheckReferrers(ctx context.Context, l *ledger.Ledger) error {
-	now, _, err := referrers(ctx, l, e.root.Table)
-	for table, reach := range now {
-		e.Since.Stale = e.Since.Stale || e.others[table] < reach
+func (e *Logs) CheckReferrers(ctx context.Context) error {
+	registry, err := e.Ledger.Registry(ctx, e.Root.Table)
+	for _, entry := range registry.Select(func(entry schema.Registration) bool { return len(entry.References) > 0 }) {
+		known := Unrelated
+		if other := e.others[entry.Table]; other != nil {
+			known = other.reach
+		}
+		e.Since.Stale = e.Since.Stale || known < ReachOf(entry, e.Root.Table)
 	}
 	return err
 }

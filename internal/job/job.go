@@ -18,7 +18,7 @@ import (
 // Deps are the stores, the clock and the logger.
 type Deps struct {
 	Ledger *ledger.Ledger
-	Lake   blobstore.Accounts
+	Lake   blobstore.Lake
 	Now    func() time.Time
 	Log    *slog.Logger
 	Limits Limits
@@ -52,6 +52,8 @@ type Job struct {
 	Deps
 	Partition *ledger.Partition
 	Root      blobstore.Root
+	// Deleter is the table's container. Nothing else that a job is handed can delete.
+	Deleter blobstore.Container
 	// Orders are those that stood when the job started.
 	Orders *ledger.Orders
 	// More reports whether there is time for another step.
@@ -90,24 +92,6 @@ func Lookup(root blobstore.Root) ledger.Lookup {
 		}
 		return found, err
 	}
-}
-
-// Above returns the tables in the folders above this one. It asks storage, since the
-// registry lacks a table that was never announced, and has any such table adopted.
-// The registry adds those that have lost their logs.
-func (j *Job) Above(ctx context.Context, registry *ledger.Registry) (tables []address.Table, _ error) {
-	roots, err := j.Root.Above(ctx)
-	for _, root := range roots {
-		if tables = append(tables, root.Table); err == nil && registry.Presence(root.Table.Path) != schema.Active {
-			err = j.Wake(ctx, root.Table, schema.PendingWork{Reconcile: true})
-		}
-	}
-	for _, path := range registry.Around(j.Root.Table.Path) {
-		if outer := j.Root.Table.At(path); !slices.Contains(tables, outer) {
-			tables = append(tables, outer)
-		}
-	}
-	return tables, err
 }
 
 // See adds one of a table's own files to what its listing has shown.

@@ -30,9 +30,8 @@ type Delta struct {
 	// Mounted has the names of the files that the log names through mounts.
 	Mounted NameSet `stored:"Mounted"`
 
-	// Each of these blocks the table, and says why.
-	Unreadable string `stored:"Unreadable"`
-	Export     string `stored:"Export"`
+	// Blockers are those that the log itself shows.
+	Blockers Blockers `stored:"Blockers"`
 	// An unreadable or absent log was first refused at RefusedAt, and is not tried again before
 	// RetryAt. Deferred means that a job has had to leave it until then.
 	RefusedAt time.Time `stored:"RefusedAt"`
@@ -57,35 +56,35 @@ type Rules struct {
 	LogRetention   time.Duration `stored:"LogRetention"`
 	UniFormIceberg bool          `stored:"UniFormIceberg"`
 	UniFormHudi    bool          `stored:"UniFormHudi"`
-	// Each of these blocks the table, and says why.
-	BadProtocol  string `stored:"BadProtocol"`
-	BadRetention string `stored:"BadRetention"`
-	View         string `stored:"View"`
+}
+
+// IsUniForm reports whether the table itself keeps that writer's metadata.
+func (r Rules) IsUniForm(kind classify.WriterKind) bool {
+	return kind == classify.Hudi && r.UniFormHudi || kind == classify.Iceberg && r.UniFormIceberg
 }
 
 // Describe takes in a metaData or protocol action; either may be nil.
-func (r *Rules) Describe(metadata *delta.Metadata, protocol *delta.Protocol) {
+func (d *Delta) Describe(metadata *delta.Metadata, protocol *delta.Protocol) {
 	if metadata != nil {
-		var refusal *delta.Refusal
-		r.Retention, refusal = metadata.Retention()
-		r.BadRetention, r.View = ReasonOf(refusal), ReasonOf(metadata.View())
-		r.UniFormIceberg, r.UniFormHudi, r.LogRetention = metadata.UniForm("iceberg"), metadata.UniForm("hudi"), 0
+		retention, refusal := metadata.Retention()
+		d.Rules = Rules{Retention: retention, UniFormIceberg: metadata.UniForm("iceberg"), UniFormHudi: metadata.UniForm("hudi")}
 		if retention, cleaned := metadata.LogRetention(); cleaned {
-			r.LogRetention = max(retention, 1)
+			d.LogRetention = max(retention, 1)
 		}
+		d.Blockers = d.Blockers.Replace(FromMetadata, BlockersOf(refusal, metadata.View())...)
 	}
 	if protocol != nil {
-		r.BadProtocol = ReasonOf(protocol.Unvacuumable())
+		d.Blockers = d.Blockers.Replace(FromProtocol, BlockersOf(protocol.Unvacuumable())...)
 	}
 }
 
-// ReasonOf is empty for no refusal.
-func ReasonOf(refusal *delta.Refusal) string {
-	if refusal == nil {
-		return ""
-	}
-	return refusal.Reason
+// NoteView takes in a commit's word that the log is only a view of another format's table. It may be nil.
+func (d *Delta) NoteView(view *delta.Refusal) {
+	d.Blockers = d.Blockers.With(FromCommit, BlockersOf(view)...)
 }
+
+// Unreadable reports whether there is a log that cannot be read.
+func (d Delta) Unreadable() bool { return len(d.Blockers.From(FromLog)) > 0 }
 
 // Version is that of the cursor, or -1 if the log was never read.
 func (d Delta) Version() int64 {

@@ -1,41 +1,48 @@
 package schema
 
 import (
-	"cmp"
 	"strings"
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
+	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/classify"
 )
 
-// FullScan is the place reached in comparing every row with a listing, a snapshot
-// and the backlog of commits.
+// FullScan is what others need to know of the comparison of every row with a
+// listing, a snapshot and the backlog of commits.
 type FullScan struct {
 	Active bool `stored:"Active"`
 	// StartedAt is kept after the scan ends. An older event may be about a file
 	// that the listing found gone, so it is checked against storage.
 	StartedAt time.Time `stored:"StartedAt"`
-	// CoveredUntil is when the last finished scan started. Every older file should have a row.
-	CoveredUntil time.Time `stored:"CoveredUntil"`
-	// From is the version that it started at. Later commits are followed meanwhile.
-	From int64 `stored:"From"`
-	// Named is how many paths the snapshot had, and Deaths how many jobs died in this scan.
-	Named  int64 `stored:"Named"`
+	// Deaths is how many jobs died in this scan.
 	Deaths int64 `stored:"Deaths"`
-	// Reindex has the index made anew. Purged means that the old one is gone.
+	// Reindex has the index made anew.
 	Reindex bool `stored:"Reindex"`
-	Purged  bool `stored:"Purged"`
+	// Disturbed means that something else changed rows meanwhile, which voids the scan's sums.
+	Disturbed bool `stored:"Disturbed"`
+	// Saved means that a scan has left its [ScanProgress], and perhaps chunks, in the ledger.
+	Saved bool `stored:"Saved"`
+}
+
+// ScanProgress is the place that a full scan has reached. It has a row of its own,
+// which only a large or slow scan writes.
+type ScanProgress struct {
+	// Named is how many paths the snapshot had.
+	Named int64 `stored:"Named"`
+	// Purged means that the old index is gone.
+	Purged bool `stored:"Purged"`
 	// What is gathered is saved in Chunks, of which Loaded lie before Through.
 	Gathered
 	Chunks int64 `stored:"Chunks"`
 	Loaded int64 `stored:"Loaded"`
-	// Through is the key of the last row compared, and Recount the sum up to it.
-	// Disturbed means that something else changed rows meanwhile, which voids the sum.
-	Through   string         `stored:"Through"`
-	Recount   classify.Tally `stored:"Recount"`
-	Disturbed bool           `stored:"Disturbed"`
-	Findings  Findings       `stored:"Found"`
+	// Through is the key of the last row compared. The rest is about the rows up to it.
+	Through  string         `stored:"Through"`
+	Recount  classify.Tally `stored:"Recount"`
+	Findings Blockers       `stored:"Findings"`
+	// Targets are the folders outside the root in which the table still needs files.
+	Targets []address.Table `stored:"Targets"`
 }
 
 // Gathered is how far a full scan has come with the listing and the backlog.
@@ -65,7 +72,7 @@ type Seen struct {
 	Version     int64            `stored:"Version"`
 	CommittedAt time.Time        `stored:"CommittedAt"`
 	OldestLogAt time.Time        `stored:"OldestLogAt"`
-	Writers     classify.Writers `stored:"Writer"`
+	Writers     classify.Writers `stored:"Writers"`
 	Billed      Billed           `stored:"Billed"`
 }
 
@@ -89,19 +96,4 @@ func (s *Seen) Add(layout *classify.Layout, path string, writtenAt time.Time) {
 			s.CommittedAt = classify.Latest(s.CommittedAt, writtenAt)
 		}
 	}
-}
-
-// Findings are the reasons to block a table that only a full scan can find or clear.
-type Findings struct {
-	// Obstacle is why a table that may need this one's files cannot be read.
-	Obstacle string `stored:"Obstacle"`
-	// Contradiction names a checkpoint that lacks a file which no commit removed.
-	Contradiction string `stored:"Contradiction"`
-	// LostAtSource names a file that this clone needs, and its source has lost.
-	LostAtSource string `stored:"LostAtSource"`
-}
-
-// Or keeps the first finding of each kind.
-func (f Findings) Or(o Findings) Findings {
-	return Findings{cmp.Or(f.Obstacle, o.Obstacle), cmp.Or(f.Contradiction, o.Contradiction), cmp.Or(f.LostAtSource, o.LostAtSource)}
 }

@@ -33,12 +33,11 @@ const maxScans = 3
 // Next says what a job does next. NeighboursChanged means that the registry and
 // the totals disagree about this table or those inside it.
 func (t Totals) Next(now time.Time, done Done, neighboursChanged bool) Step {
-	status, _ := t.Status(now)
 	tryLog := !t.Delta.Following && !done.Refused && !now.Before(t.Delta.RetryAt)
 	switch {
 	case t.Vacuum.Pending != "":
 		return RecordOutcomes
-	case t.TooLarge && done.Refused:
+	case t.Delta.Blockers.Has(TooLarge) && done.Refused:
 		return Idle
 	case t.Delta.Following && !done.Followed:
 		return FollowCommits
@@ -50,10 +49,15 @@ func (t Totals) Next(now time.Time, done Done, neighboursChanged bool) Step {
 		return NotifyClones
 	case !done.Counted:
 		return CountDue
-	case !done.Vacuumed && status == StatusOK && t.Delta.Complete() && !t.PendingWork.Relist && t.Unplanned() && !now.Before(t.Vacuum.RestUntil):
+	case !done.Vacuumed && t.mayPlan(now) && t.Unplanned() && !now.Before(t.Vacuum.RestUntil):
 		return RunVacuum
 	}
 	return Idle
+}
+
+// mayPlan lets a table through that only other tables block, since a plan asks about those afresh.
+func (t Totals) mayPlan(now time.Time) bool {
+	return t.Delta.Complete() && !t.Syncing() && !t.PendingWork.Relist && len(t.Blockers(now).Without(FromOthers)) == 0
 }
 
 // NeedsListing reports whether the rows must be compared with storage.
@@ -63,7 +67,7 @@ func (t Totals) NeedsListing(neighboursChanged bool) bool {
 
 // Unplanned reports whether files are due that the automatic vacuum has not looked at.
 func (t Totals) Unplanned() bool {
-	return t.Due().Files > 0 && (t.Retained.Planned < t.Retained.Through || t.Graced.Planned < t.Graced.Through)
+	return t.Due.Files > 0 && (t.Retained.Planned < t.Retained.Through || t.Graced.Planned < t.Graced.Through)
 }
 
 // NextVacuumAt is when the automatic vacuum will next have work, or zero.
@@ -106,8 +110,13 @@ func (t Totals) WorkAt(now time.Time) (at time.Time) {
 			at = classify.Earliest(at, classify.Latest(next, t.JobAt.Add(time.Hour)))
 		}
 	}
-	if t.PinRisk.From.After(now) {
-		at = classify.Earliest(at, t.PinRisk.From)
+	if len(t.Findings) > 0 && t.mayPlan(now) { // a blocked row shows no NextVacuumAt
+		at = classify.Earliest(at, t.NextVacuumAt())
+	}
+	for _, warning := range t.Warnings {
+		if warning.From.After(now) {
+			at = classify.Earliest(at, warning.From)
+		}
 	}
 	return at
 }

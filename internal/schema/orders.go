@@ -128,9 +128,6 @@ type Identity struct {
 	Last  int64 `stored:"Last"`
 	// Lost means that orders went missing, and no policy has been applied since.
 	Lost bool `stored:"Lost"`
-	// Rebuilding means that every copy of the registry was lost, so nothing may be
-	// deleted until each table has been read again.
-	Rebuilding bool `stored:"Rebuilding"`
 }
 
 // StreamState is what was last read from a pinned stream's checkpoint.
@@ -157,10 +154,12 @@ func (h Hold) Active(now time.Time) bool {
 	return h.Reason != "" && (h.Until.IsZero() || now.Before(h.Until))
 }
 
-// PinRisk is a warning about a pin, from a time on.
-type PinRisk struct {
-	From time.Time `stored:"From"`
-	Text string    `stored:"Text"`
+func (h Hold) String() string {
+	until := ""
+	if !h.Until.IsZero() {
+		until = " until " + classify.Moment(h.Until)
+	}
+	return fmt.Sprintf("on hold%s: %s; %s", until, h.Reason, cmp.Or(h.Remedy, "`deltaledger release` ends the hold"))
 }
 
 // InForce is all that the orders and the settings say of one table.

@@ -3,7 +3,6 @@ package schema
 import (
 	"time"
 
-	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/classify"
 )
 
@@ -87,19 +86,6 @@ type Point struct {
 	PlannedOrphanBytes int64 `stored:"PlannedOrphanBytes"`
 }
 
-// Registration is an entry in a container's list of tables.
-type Registration struct {
-	Path     string   `stored:"Path"`
-	Presence Presence `stored:"Standing"`
-}
-
-// Reference says that a table's log names files under Target. A target without
-// an account is a mount or a local path, whose real place is unknown.
-type Reference struct {
-	From   address.Table `stored:"From"`
-	Target address.Table `stored:"Target"`
-}
-
 // Discovery is the progress of searching one prefix for tables.
 type Discovery struct {
 	Account    string    `stored:"Account"`
@@ -119,14 +105,8 @@ func (f *File) LoggedIn(epoch int64) classify.Logged {
 	switch {
 	case f.Epoch == epoch:
 		return f.Logged
-	case f.Needed() || f.Aliased || !f.BlindUntil.IsZero():
-		return classify.Logged{BlindUntil: time.Unix(0, epoch).UTC().Truncate(time.Millisecond)}
+	case f.Needed() || f.Aliased || !f.PossiblyNeededUntil.IsZero():
+		return classify.Logged{PossiblyNeededUntil: time.Unix(0, epoch).UTC().Truncate(time.Millisecond)}
 	}
 	return f.Unconfirmed()
-}
-
-// Unread is a table that the ledger has heard of, and whose log or listing it has yet to read.
-type Unread struct {
-	Account string `stored:"Account"`
-	Table   string `stored:"Table"`
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // Format is the version of the stored ledger that this release writes.
-const Format = 2
+const Format = 3
 
 // Totals is a table's state and sums. Every transaction on the table's rows also
 // writes it, guarded by its ETag. Apart from the sums, it changes only through
@@ -28,8 +28,10 @@ type Totals struct {
 	// Retained and Graced cover the index of files on each [classify.Clock].
 	Retained Watermark `stored:"Retained"`
 	Graced   Watermark `stored:"Graced"`
-	// LatestRemoval is read only from format 1, which had it in place of each watermark's Last.
-	LatestRemoval time.Time `stored:"LatestRemoval"`
+	// Due is what lies behind both watermarks.
+	Due Due `stored:"Due"`
+	// RetainedUntil is when the last removed file falls due. It is zero while the index has yet to be asked.
+	RetainedUntil time.Time `stored:"RetainedUntil"`
 	// HasSideFiles means that a checksum or an index of a data file has been seen.
 	HasSideFiles bool `stored:"HasSideFiles"`
 
@@ -41,17 +43,12 @@ type Totals struct {
 	Hold                Hold `stored:"Hold"`
 	// OrdersLost is why the stored orders cannot be trusted, which blocks the table.
 	OrdersLost string `stored:"OrdersLost"`
-	// Pins names the pins in force, and PinRisk is the first of them that needs a person.
-	Pins    string  `stored:"Pins"`
-	PinRisk PinRisk `stored:"PinRisk"`
-	// Findings and Writers can each block the table.
-	Findings
-	Writers classify.Writers `stored:"Writer"`
-	// TooLarge means that the table has more files than the limit, and is left alone until it is rebuilt.
-	TooLarge bool `stored:"TooLarge"`
-	// IndexInDoubt is when a row was last made for a file that should have had one. If
-	// that row had been lost, an index entry from before then may be out of date.
-	IndexInDoubt time.Time `stored:"IndexInDoubt"`
+	// Pins names the pins in force.
+	Pins     string    `stored:"Pins"`
+	Warnings []Warning `stored:"Warnings"`
+	// Findings are the blockers that full scans and other tables have shown.
+	Findings Blockers         `stored:"Findings"`
+	Writers  classify.Writers `stored:"Writers"`
 	// Failure is why the last job failed.
 	Failure string `stored:"Failure"`
 	// Failures is how many in a row have failed.
@@ -68,10 +65,8 @@ type Totals struct {
 
 	Lease       Lease       `stored:"Lease"`
 	PendingWork PendingWork `stored:"Wanted"`
-	// AnnouncedVersion is the highest version that an event announced or adoption found.
+	// AnnouncedVersion is the highest version that an event announced or a listing showed.
 	AnnouncedVersion int64 `stored:"HeardVersion"`
-	// ListedVersion is the highest that the last listing showed.
-	ListedVersion int64 `stored:"ListedVersion"`
 	// NotifiedPresence is the [Presence] that the neighbouring tables were last relisted for.
 	NotifiedPresence Presence `stored:"Announced"`
 	FullScan         FullScan `stored:"Survey"`
@@ -108,17 +103,6 @@ func (w *PendingWork) Add(other PendingWork) {
 	w.Relist, w.Rebuild, w.Clones = w.Relist || other.Relist || other.Rebuild, w.Rebuild || other.Rebuild, w.Clones || other.Clones
 }
 
-// Presence is whether a known table has a log.
-type Presence string
-
-// The values of [Presence].
-const (
-	Active  Presence = "active"
-	Dropped Presence = "dropped"
-	// Forgotten is only ever an entry of the registry: the table is no longer known.
-	Forgotten Presence = "forgotten"
-)
-
 // Vacuum is the state of the automatic vacuum.
 type Vacuum struct {
 	// RestUntil is the earliest time for the next one.
@@ -126,9 +110,10 @@ type Vacuum struct {
 	// PublishedDigest identifies the plan that was last published.
 	PublishedDigest int64 `stored:"PublishedDigest"`
 	// Pending names the batch in the audit whose outcome is not recorded yet.
-	Pending  string `stored:"Pending"`
-	Run      Run    `stored:"Run"`
-	LastPlan Plan   `stored:"LastPlan"`
+	Pending string `stored:"Pending"`
+	// Paused means that one ran out of time, and left its [Run] in a row of its own.
+	Paused   bool `stored:"Paused"`
+	LastPlan Plan `stored:"LastPlan"`
 }
 
 // Plan is what a vacuum found that it could delete.

@@ -42,7 +42,7 @@ func (t *Totals) TakeLease(lease Lease, now time.Time, relist, insist bool) {
 	}
 	t.Lease, t.JobAt, t.NotBefore = lease, now, time.Time{}
 	t.PendingWork.Reconcile, t.PendingWork.Relist = false, t.PendingWork.Relist || relist
-	t.Delta.Deferred = t.Delta.Unreadable != "" // until a step tries the log
+	t.Delta.Deferred = t.Delta.Unreadable() // until a step tries the log
 }
 
 func (t *Totals) activity() string {
@@ -80,7 +80,8 @@ func (t *Totals) Obey(f InForce, deployed bool) {
 		t.PendingWork.Reconcile = t.PendingWork.Reconcile || t.Lease.Holder == ""
 	}
 	if f.Pins != t.Pins { // a clone's pins also keep files of its source
-		t.NotifiedPresence, t.PinRisk = "", PinRisk{}
+		t.NotifiedPresence = ""
+		t.Warn(PinAtRisk, Warning{})
 	}
 	t.PendingWork.Relist = t.PendingWork.Relist || f.Pins != t.Pins || f.Settings.KeepOrphans != t.Layout.KeepOrphans
 	t.VacuumSettings, t.Hold, t.Pins, t.Layout.KeepOrphans = f.Settings, f.Hold, f.Pins, f.Settings.KeepOrphans
@@ -107,7 +108,7 @@ func (t *Totals) ForgetNotification() { t.NotifiedPresence = "" }
 
 // forgetLog voids all that is known of the log, in the totals and in the rows.
 func (t *Totals) forgetLog(now time.Time) {
-	t.Delta, t.Findings = Delta{Epoch: now.UnixNano()}, Findings{}
+	t.Delta, t.Findings = Delta{Epoch: now.UnixNano()}, nil
 	t.Layout = classify.Layout{Nested: t.Layout.Nested, Abandoned: t.Layout.Abandoned, KeepOrphans: t.Layout.KeepOrphans}
 }
 
@@ -125,7 +126,7 @@ func (t *Totals) RefuseLog(refusal *delta.Refusal, now time.Time) {
 		return
 	}
 	// The pause doubles. Damage may be repaired any minute, but a protocol rarely changes.
-	d.Unreadable = refusal.Reason
+	d.Blockers = d.Blockers.Replace(FromLog, BlockersOf(refusal)...)
 	pause := min(now.Sub(d.RefusedAt), time.Hour)
 	if refusal.Cause == delta.CatalogManaged || refusal.Cause == delta.ReaderFeature || refusal.Cause == delta.ProtocolVersion {
 		pause = min(max(now.Sub(d.RefusedAt), time.Hour), 24*time.Hour)
@@ -145,14 +146,15 @@ func (t *Totals) AcceptLog(snapshot *delta.Snapshot, view *delta.Refusal, replac
 	}
 	followed := *d
 	d.ID, d.Cursor, d.Following = snapshot.Metadata.ID, snapshot.Position, true
-	d.Dropped, d.Unreadable, d.RefusedAt, d.RetryAt, d.Deferred = false, "", time.Time{}, time.Time{}, false
+	d.Dropped, d.Blockers, d.RefusedAt, d.RetryAt, d.Deferred = false, d.Blockers.Without(FromLog), time.Time{}, time.Time{}, false
 	d.Describe(snapshot.Metadata, snapshot.Protocol)
-	if followed.Cursor == d.Cursor && d.Retention < followed.Retention && snapshot.Checkpoint != "" && d.BadRetention == "" {
-		d.Retention, d.BadRetention = followed.Retention, fmt.Sprintf("the checkpoint %s has a shorter retention than the commits before it; "+
-			"set delta.deletedFileRetentionDuration again", snapshot.Checkpoint)
+	if followed.Cursor == d.Cursor && d.Retention < followed.Retention && snapshot.Checkpoint != "" {
+		d.Retention = followed.Retention
+		d.Blockers = d.Blockers.With(FromMetadata, Blocker{Code: BadRetention, Reason: fmt.Sprintf("the checkpoint %s has a shorter retention "+
+			"than the commits before it; set delta.deletedFileRetentionDuration again", snapshot.Checkpoint)})
 	}
-	if d.View == "" {
-		d.Export = cmp.Or(d.Export, ReasonOf(view))
+	if snapshot.Metadata.View() == nil {
+		d.NoteView(view)
 	}
 	t.Layout = t.Layout.Under(snapshot.Metadata)
 	t.Layout.LearnPrefix(snapshot.Metadata.FormerPrefixLength(snapshot.Protocol))
@@ -160,15 +162,16 @@ func (t *Totals) AcceptLog(snapshot *delta.Snapshot, view *delta.Refusal, replac
 
 // DropAnnouncement forgets an announced commit that the whole log, read since, does not have.
 func (t *Totals) DropAnnouncement(announced int64) {
-	if t.ListedVersion = 0; t.AnnouncedVersion == announced {
+	if t.AnnouncedVersion == announced {
 		t.AnnouncedVersion = t.Delta.Cursor.Version
 	}
 }
 
 // Learn takes in what a full scan has learnt from the log.
-func (t *Totals) Learn(layout classify.Layout, mounted []uint32, export string) {
+func (t *Totals) Learn(layout classify.Layout, mounted []uint32, view *delta.Refusal) {
 	t.Layout.Absorb(layout)
-	t.Delta.Mounted, t.Delta.Export = t.Delta.Mounted.With(mounted), cmp.Or(t.Delta.Export, export)
+	t.Delta.Mounted = t.Delta.Mounted.With(mounted)
+	t.Delta.NoteView(view)
 }
 
 // RereadLog makes a backlog of every commit, for rows that may lack what those say.
@@ -181,17 +184,13 @@ func (t *Totals) RereadLog() {
 }
 
 // StartFullScan begins a full scan at the cursor, in place of any that is under way.
-func (t *Totals) StartFullScan(now time.Time, presence Presence, named int64, nested, abandoned []string) {
+func (t *Totals) StartFullScan(now time.Time, presence Presence, nested, abandoned []string) {
 	reindex := t.PendingWork.Rebuild || t.FullScan.Reindex
 	if reindex {
 		t.RereadLog()
 	}
-	if t.ListedAt.IsZero() && !t.FullScan.StartedAt.IsZero() { // an earlier try wrote rows, and this one cannot tell if any is lost
-		t.IndexInDoubt = now
-	}
-	t.FullScan = FullScan{Active: true, StartedAt: now, CoveredUntil: t.FullScan.CoveredUntil, Named: named, Deaths: t.FullScan.Deaths, Reindex: reindex}
-	t.FullScan.From, t.FullScan.History = t.Delta.Cursor.Version, History{Next: t.Delta.Cursor.Version, Ended: !t.Delta.Following || !t.Delta.Backlog.Active}
-	t.NotifiedPresence, t.PendingWork.Relist, t.PendingWork.Rebuild, t.TooLarge = presence, false, false, false
+	t.FullScan = FullScan{Active: true, StartedAt: now, Deaths: t.FullScan.Deaths, Reindex: reindex, Saved: t.FullScan.Saved}
+	t.NotifiedPresence, t.PendingWork.Relist, t.PendingWork.Rebuild = presence, false, false
 	t.Layout.Nested, t.Layout.Abandoned = nested, abandoned
 }
 
@@ -202,17 +201,10 @@ func (t *Totals) AbandonFullScan() {
 
 // RefuseSize blocks a table that has more files than limit.
 func (t *Totals) RefuseSize(limit int64, now time.Time) {
-	t.RefuseLog(&delta.Refusal{Reason: fmt.Sprintf("the table has more than %d files, which is the limit; compact and vacuum it with "+
-		"its own engine, then run `deltaledger rebuild %s`", limit, ShellQuote(t.Table))}, now)
-	t.TooLarge, t.FullScan.Active, t.PendingWork, t.ListedAt = true, false, PendingWork{Reconcile: t.PendingWork.Reconcile}, now
-}
-
-// SaveGathered notes where the listing and the backlog resume.
-func (t *Totals) SaveGathered(g Gathered) { t.FullScan.Gathered = g }
-
-// IndexPurged notes that a full scan has deleted the old index.
-func (t *Totals) IndexPurged() {
-	t.FullScan.Purged, t.Retained, t.Graced = true, Watermark{}, Watermark{}
+	t.RefuseLog(new(delta.Refusal), now)
+	t.Delta.Blockers = t.Delta.Blockers.Replace(FromLog, Blocker{Code: TooLarge, Reason: fmt.Sprintf("the table has more than %d files, which is "+
+		"the limit; compact and vacuum it with its own engine, then run `deltaledger rebuild %s`", limit, ShellQuote(t.Table))})
+	t.FullScan.Active, t.PendingWork, t.ListedAt = false, PendingWork{Reconcile: t.PendingWork.Reconcile}, now
 }
 
 // EndGathering takes in what the whole listing and backlog have shown. If commits
@@ -228,66 +220,24 @@ func (t *Totals) EndGathering(g Gathered) {
 	}
 }
 
-// AdvanceFullScan notes that the rows up to a key are compared, and adds those since the last call.
-func (t *Totals) AdvanceFullScan(through string, loaded int64, rows classify.Tally, found Findings) {
-	if s := &t.FullScan; through > s.Through {
-		s.Through, s.Loaded, s.Recount, s.Findings = through, loaded, s.Recount.Plus(rows), s.Findings.Or(found)
-	}
-}
-
 // FinishFullScan ends a full scan. What is due is then counted afresh, so that
 // the vacuum looks again at what it kept or failed to delete.
-func (t *Totals) FinishFullScan(now time.Time, seen Seen, found Findings, risk PinRisk) {
-	s := t.FullScan
+func (t *Totals) FinishFullScan(now time.Time, progress ScanProgress) {
+	s, seen := t.FullScan, progress.Seen
 	if !s.Active {
 		return
 	}
-	if !s.Disturbed && t.Tally != s.Recount { // rows were lost or edited
-		t.Tally = s.Recount
+	if !s.Disturbed && t.Tally != progress.Recount { // rows were lost or edited
+		t.Tally = progress.Recount
 		t.Request(PendingWork{Rebuild: !s.Reindex}, 0)
 	}
 	if t.Delta.Following {
 		t.Delta.Backlog, t.Delta.CommittedAt = Backlog{}, classify.Latest(t.Delta.CommittedAt, seen.CommittedAt)
-		t.ListedVersion = seen.Version
+		t.AnnouncedVersion = max(t.AnnouncedVersion, seen.Version)
 	}
-	t.FullScan = FullScan{StartedAt: s.StartedAt, CoveredUntil: s.StartedAt, Chunks: s.Chunks}
-	t.ListedAt, t.Findings, t.Writers, t.Billed, t.PinRisk = now, s.Findings.Or(found), seen.Writers, seen.Billed, risk
-	t.Retained.Reset()
-	t.Graced.Reset()
-}
-
-// NoteNewRow is told of a stored file that gets its first row. If it should have had
-// one already, that row was lost, and with it what the commits said of the file.
-func (t *Totals) NoteNewRow(f *File, now time.Time) {
-	if !f.Present || f.State == classify.Log || f.State == classify.Foreign {
-		return
-	}
-	if t.ListedAt.IsZero() || t.FullScan.Reindex { // every row is meant to be new, unless others than this scan write them
-		if (t.FullScan.Disturbed || max(f.AddedIn, f.RemovedIn) > t.Delta.Cursor.Version) && !f.WrittenAt.After(classify.Latest(t.FullScan.StartedAt, t.Delta.CommittedAt)) {
-			t.IndexInDoubt = now
-		}
-		return
-	}
-	if !f.WrittenAt.After(t.Delta.CommittedAt) {
-		t.IndexInDoubt = now
-	}
-	// An event that is this late is rarely the first, and a commit since may have named the file.
-	late := max(f.RemovedIn, f.ChangedIn) == 0 && f.WrittenAt.Before(t.Delta.CommittedAt.Add(time.Minute)) && now.Sub(f.WrittenAt) > time.Hour
-	if !f.Needed() && (late || f.WrittenAt.Before(t.FullScan.CoveredUntil.Add(-time.Minute))) {
-		t.Request(PendingWork{Rebuild: true}, 0)
-	}
-}
-
-// NoteWriters takes in the other writers that storage has just shown.
-func (t *Totals) NoteWriters(w classify.Writers) { t.Writers = w }
-
-// Upgrade brings totals of format 1 to this format. Its rows lack the commits' own
-// times and much else, so a full scan reads the log again before anything is deleted.
-func (t *Totals) Upgrade() {
-	t.Format, t.FullScan = Format, FullScan{StartedAt: t.FullScan.StartedAt, Chunks: t.FullScan.Chunks}
-	t.Retained.Last, t.Retained.LastStale, t.LatestRemoval = t.LatestRemoval, true, time.Time{}
-	t.Layout.NoLog = t.Layout.NoLog || t.Delta.Unreadable != ""
-	t.Request(PendingWork{Rebuild: true}, 0)
+	t.FullScan = FullScan{StartedAt: s.StartedAt, Saved: s.Saved}
+	t.ListedAt, t.Findings, t.Writers, t.Billed = now, progress.Findings, seen.Writers, seen.Billed
+	t.ResetWatermarks()
 }
 
 // StartDeletes notes the batch of the audit whose files are about to be deleted.
@@ -300,22 +250,23 @@ func (t *Totals) FinishDeletes(batch string, reclaimed classify.Count, now time.
 	}
 }
 
-// PauseVacuum saves how far the automatic vacuum has come: its sums, and the last key on each clock.
-func (t *Totals) PauseVacuum(run Run, planned map[classify.Clock]string) {
-	t.Vacuum.Run = run
+// PauseVacuum notes how far the automatic vacuum has come: the last key on each clock.
+func (t *Totals) PauseVacuum(planned map[classify.Clock]string) {
+	t.Vacuum.Paused = true
 	for clock, key := range planned {
 		t.Watermark(clock).Planned = key
 	}
 }
 
-// FinishVacuum ends the automatic vacuum, and starts its interval. Unless it was
+// FinishVacuum ends the automatic vacuum, and has it rest. Unless it was
 // stopped, it has looked at all that is due.
-func (t *Totals) FinishVacuum(now time.Time, stopped bool, plan Plan, published int64) {
-	if t.Vacuum.Run = (Run{}); !stopped {
+func (t *Totals) FinishVacuum(restUntil time.Time, stopped bool, plan Plan, published int64) {
+	t.Vacuum.Paused = false
+	if !stopped {
 		t.Retained.Planned, t.Graced.Planned = t.Retained.Through, t.Graced.Through
 	}
 	if !plan.At.IsZero() {
 		t.Vacuum.LastPlan = plan
 	}
-	t.Vacuum.RestUntil, t.Vacuum.PublishedDigest = now.Add(t.VacuumSettings.Interval), published
+	t.Vacuum.RestUntil, t.Vacuum.PublishedDigest = restUntil, published
 }

@@ -67,7 +67,7 @@ func (it *item) fields(use *delta.Use) ([5]*string, [5]*int64, [4]*time.Time) {
 	l := &it.logged
 	return [...]*string{&it.key, &it.path, &it.stored.BlobETag, &l.Vector, &l.Operation},
 		[...]*int64{&it.stored.Bytes, &use.Size, &l.AddedIn, &l.RemovedIn, &l.ChangedIn},
-		[...]*time.Time{&it.stored.WrittenAt, &l.RemovedAt, &l.ChangedAt, &l.BlindUntil}
+		[...]*time.Time{&it.stored.WrittenAt, &l.RemovedAt, &l.ChangedAt, &l.PossiblyNeededUntil}
 }
 
 func (it item) pack(into []byte) []byte {

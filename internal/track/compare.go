@@ -1,11 +1,8 @@
 package track
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"iter"
 	"maps"
 	"slices"
@@ -39,7 +36,7 @@ type comparison struct {
 }
 
 func (s *fullScan) compare(ctx context.Context) (done bool, err error) {
-	state := s.Partition.Totals().FullScan
+	state := s.progress
 	c := &comparison{fullScan: s, share: new(share), through: state.Through, loaded: state.Loaded}
 	nextRow, stop := iter.Pull2(s.Partition.Files(ctx, state.Through))
 	defer stop()
@@ -95,59 +92,47 @@ func (s *fullScan) compare(ctx context.Context) (done bool, err error) {
 	if err := c.apply(ctx); err != nil {
 		return false, err
 	}
-	if loaded != s.Partition.Totals().FullScan.Chunks { // some were lost
+	if loaded != s.progress.Chunks { // some were lost
 		return false, errStartOver
 	}
-	pins, err := s.pins(ctx)
-	if err == nil {
-		err = s.repeatFollowed(ctx, pins)
+	return true, c.finish(ctx)
+}
+
+func (c *comparison) finish(ctx context.Context) (err error) {
+	t, now := c.Partition.Totals(), c.Now().UTC()
+	var risk schema.Warning
+	if c.share.evidence != nil {
+		if risk, err = c.share.evidence.Pins().Risk(ctx, c.Root, t.Delta, now); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return false, err
+	if err := c.settleReferences(ctx, &t); err != nil {
+		return err
 	}
-	risk, err := pins.Risk(ctx, s.Root, s.Partition.Totals().Delta, s.Now().UTC())
-	if err != nil {
-		return false, err
-	}
-	now := s.Now().UTC()
-	return true, s.Partition.Update(ctx, func(t *schema.Totals) {
-		t.FinishFullScan(now, s.gathered.Seen, schema.Findings{Obstacle: c.share.obstacle}, risk)
+	return c.Partition.Update(ctx, func(t *schema.Totals) {
+		progress := c.progress
+		progress.Gathered = c.gathered
+		t.FinishFullScan(now, progress)
+		t.Warn(schema.PinAtRisk, risk)
 	})
 }
 
-// repeatFollowed reads the commits that were followed during an adoption or a rebuild once
-// more. Had a row been lost meanwhile, the scan would have made it anew without them.
-func (s *fullScan) repeatFollowed(ctx context.Context, pins evidence.Pins) error {
-	t := s.Partition.Totals()
-	if !t.Delta.Backlog.Active || !t.Delta.Following || t.Delta.Cursor.Version <= t.FullScan.From {
+// settleReferences stores those that the rows have shown, and ends the rest if the scan has seen all that the table needs.
+func (c *comparison) settleReferences(ctx context.Context, t *schema.Totals) error {
+	seenAll := !t.FullScan.Disturbed && (t.Delta.Following || t.Delta.Dropped) && len(c.Orders.On(c.Root.Table, c.Now())) == 0 && c.Orders.Lost() == ""
+	settle := func(entry *schema.Registration) {
+		if entry.Refer(c.progress.Targets, true); seenAll {
+			entry.ReferOnly(c.progress.Targets)
+		}
+		entry.Unread = false
+	}
+	before := c.registry.Entry(c.Root.Table)
+	after := before
+	if settle(&after); after.Equal(before) {
 		return nil
 	}
-	batch, edits := s.Batch(), 0
-	for commit, err := range s.Root.Log().Commits(ctx, t.Delta.Cursor.Version, t.FullScan.From+1) {
-		if _, refused := errors.AsType[*delta.Refusal](err); refused || errors.Is(err, fs.ErrNotExist) {
-			break
-		} else if err != nil {
-			return err
-		}
-		for path, fact := range evidence.Facts(s.Root.Table, commit) {
-			if !fact.Named() {
-				continue
-			}
-			batch.Edit(path, func(d *ledger.Draft) {
-				if d.Exists() && !d.Needed() {
-					d.Merge(fact)
-					d.NeededBy = cmp.Or(d.NeededBy, pins.On(s.Root.Table, &d.File, &t.Layout))
-				}
-			})
-			if edits++; edits%stepActions == 0 {
-				if err := batch.Commit(ctx, nil); err != nil {
-					return err
-				}
-				batch = s.Batch()
-			}
-		}
-	}
-	return batch.Commit(ctx, nil)
+	_, err := c.Ledger.Amend(ctx, c.Root.Table, settle)
+	return err
 }
 
 // apply repairs the rows of the pairs, and saves the place.
@@ -155,15 +140,13 @@ func (c *comparison) apply(ctx context.Context) (err error) {
 	if len(c.pairs) == 0 {
 		return nil
 	}
-	found := schema.Findings{Obstacle: c.share.obstacle}
-	if found.LostAtSource, err = c.lostAtSource(ctx); err != nil {
-		return err
-	}
+	found := c.lostAtSource(ctx)
 	detached, err := c.detached(ctx)
 	if err != nil {
 		return err
 	}
-	t, batch := c.Partition.Totals(), c.Batch()
+	t, batch, needed := c.Partition.Totals(), c.Batch(), new(evidence.Outside)
+	cutoff := t.Periods().Cutoff(classify.ByRetention, c.Now())
 	for i := range c.pairs {
 		p := &c.pairs[i]
 		if p.hasRow {
@@ -174,15 +157,31 @@ func (c *comparison) apply(ctx context.Context) (err error) {
 		batch.Edit(p.path, func(d *ledger.Draft) {
 			c.repairStored(d, p.stored)
 			d.Detached, d.Abandoned = detached[p.path], len(c.layout.Abandoned) > 0 && c.registry.Abandoned(c.Root.Table, p.path)
-			found.Contradiction = cmp.Or(found.Contradiction, c.repairLogged(d, p.logged, &t))
+			if reason := c.repairLogged(d, p.logged, &t); reason != "" {
+				found = found.With(schema.FromFullScan, schema.Blocker{Code: schema.Contradiction, Reason: reason})
+			}
+			if d.Needed() || d.Named() && !t.Layout.LastNeeded(&d.Logged).Before(cutoff) {
+				needed.Note(d.Path)
+			}
 			if d.Expire(); t.FullScan.Reindex && p.row.IndexKey != "" {
 				d.Touch() // which writes its index entry too
 			}
 		})
 	}
-	err = batch.Commit(ctx, func(t *schema.Totals, rows classify.Tally) { t.AdvanceFullScan(c.through, c.loaded, rows, found) })
-	c.pairs = c.pairs[:0]
-	return err
+	var sum classify.Tally
+	if err := batch.Commit(ctx, func(t *schema.Totals, rows classify.Tally) {
+		sum, t.Findings = rows, t.Findings.With(schema.FromFullScan, found...)
+	}); err != nil {
+		return err
+	}
+	p := &c.progress
+	p.Through, p.Loaded, p.Recount, p.Findings = c.through, c.loaded, p.Recount.Plus(sum), p.Findings.With(schema.FromFullScan, found...)
+	references := schema.Registration{}
+	references.Refer(slices.Concat(p.Targets, needed.Targets()), true)
+	if p.Targets, c.pairs = references.Targets(), c.pairs[:0]; !t.FullScan.Saved {
+		return nil
+	}
+	return c.Partition.SaveScan(ctx, p, nil, p.Gathered, func(*schema.Totals) {})
 }
 
 // eventLag is how far an event's time may be from the blob's own.
@@ -231,35 +230,32 @@ func (c *comparison) detached(ctx context.Context) (map[string]bool, error) {
 }
 
 // lostAtSource looks for the files that this table needs in other known tables.
-func (c *comparison) lostAtSource(ctx context.Context) (string, error) {
+func (c *comparison) lostAtSource(ctx context.Context) schema.Blockers {
 	if c.share.evidence == nil {
-		return "", nil
+		return nil
 	}
 	byContainer := map[address.Table][]string{}
 	for _, p := range c.pairs {
-		if at, outside := delta.Outside(p.path); outside && c.Lake[at.Account] != nil {
+		if at, outside := delta.Outside(p.path); outside && c.Lake.Has(at.Account) {
 			if file, _ := c.share.evidence.Snapshot.File(p.path); file.Live() && address.Table(at).At("").Valid() {
 				byContainer[address.Table(at).At("")] = append(byContainer[address.Table(at).At("")], classify.AsStored(at.Path))
 			}
 		}
 	}
 	for _, container := range slices.SortedFunc(maps.Keys(byContainer), address.Compare) {
-		registry, err := c.Ledger.Registry(ctx, container)
-		if err != nil {
-			return "", err
-		}
+		registry := c.registry.In(container)
 		names := slices.DeleteFunc(byContainer[container], func(name string) bool { return len(registry.Around(name)) == 0 })
-		root, _ := c.Lake.Root(container)
+		root := c.Lake.Root(container)
 		stored, err := root.Look(ctx, names)
 		if err != nil {
-			return "", ctx.Err() // another table's outage must not stop this one's count
+			return nil // another table's outage must not stop this one's count
 		}
 		for _, name := range names {
 			if _, exists := stored[name]; !exists {
-				return fmt.Sprintf("this clone needs files that its source has lost, such as %.300q; restore them there, or run FSCK REPAIR TABLE "+
-					"here, and then `deltaledger sync %s`", container.At(name), schema.ShellQuote(c.Root.Table.String())), nil
+				return schema.Blockers{{Code: schema.MissingFiles, Reason: fmt.Sprintf("this clone needs files that its source has lost, such as %.300q; restore them there, or run FSCK REPAIR TABLE "+
+					"here, and then `deltaledger sync %s`", container.At(name), schema.ShellQuote(c.Root.Table.String()))}}
 			}
 		}
 	}
-	return "", nil
+	return nil
 }

@@ -31,7 +31,7 @@ func (r *Recorder) store(ctx context.Context, table address.Table, updates []*up
 	if err != nil {
 		return false, err
 	}
-	root, _ := r.deps.Lake.Root(table)
+	root := r.deps.Lake.Root(table)
 	batch := partition.Batch(job.Lookup(root))
 	var all update
 	for _, u := range updates {

@@ -51,7 +51,7 @@ type effect struct {
 // stops following, which calls for a full scan.
 func (r *Tracker) FollowCommits(ctx context.Context) (done bool, err error) {
 	r.Done.Followed = true
-	announced := max(r.Partition.Totals().AnnouncedVersion, r.Partition.Totals().ListedVersion)
+	announced := r.Partition.Totals().AnnouncedVersion
 	for {
 		s, err := r.readStep(ctx)
 		if err == nil && s.commits > 0 {
@@ -61,7 +61,7 @@ func (r *Tracker) FollowCommits(ctx context.Context) (done bool, err error) {
 			return false, err
 		}
 		t := r.Partition.Totals()
-		if s.atEnd && !s.lost && s.commits > 0 && !t.FullScan.Active && t.Contradiction == "" {
+		if s.atEnd && !s.lost && s.commits > 0 && !t.FullScan.Active && !t.Findings.Has(schema.Contradiction) {
 			err = r.Root.Log().Verify(ctx, t.Delta.Cursor.Version, delta.Size(t.Logical))
 			if _, s.lost = errors.AsType[*delta.Refusal](err); !s.lost && err != nil {
 				return false, err
@@ -116,7 +116,7 @@ func changeOf(commit *delta.Commit) schema.Change {
 
 func (s *step) add(table address.Table, t *schema.Totals, commit *delta.Commit) {
 	// A vector's count is right only once the rows of its data files are.
-	uncounted := t.Delta.Backlog.Active && t.FullScan.Through != ""
+	uncounted := t.Delta.Backlog.Active && t.FullScan.Saved
 	note := func(action delta.Action, live bool, fact classify.Logged) {
 		e := s.effects[use{action.Path, action.Key}]
 		e.action, e.live = action, live
@@ -141,17 +141,13 @@ func (s *step) add(table address.Table, t *schema.Totals, commit *delta.Commit) 
 	s.outside.NoteCommit(commit)
 	s.facts.Describe(commit.Metadata, commit.Protocol)
 	s.facts.Cursor, s.facts.CommittedAt = commit.Position, commit.Modified
-	s.facts.Export = cmp.Or(s.facts.Export, schema.ReasonOf(commit.View()))
+	s.facts.NoteView(commit.View())
 	s.commits, s.adds = s.commits+1, s.adds+len(commit.Adds)
 }
 
 func (r *Tracker) applyStep(ctx context.Context, s *step) error {
-	pins, err := r.pins(ctx)
-	if err != nil {
-		return err
-	}
-	batch := r.Batch()
-	pin := func(d *ledger.Draft) { d.NeededBy = cmp.Or(d.NeededBy, pins.On(r.Root.Table, &d.File, &s.layout)) }
+	batch, orders := r.Batch(), r.Orders.On(r.Root.Table, r.Now())
+	pin := func(d *ledger.Draft) { d.Need = d.Need.Longer(evidence.Estimate(orders, &d.File, &s.layout)) }
 	for _, key := range slices.SortedFunc(maps.Keys(s.effects), func(a, b use) int {
 		return cmp.Or(cmp.Compare(a.path, b.path), cmp.Compare(a.key, b.key))
 	}) {
@@ -185,7 +181,7 @@ func (r *Tracker) applyStep(ctx context.Context, s *step) error {
 			return err
 		}
 	}
-	referred, err := s.outside.Record(ctx, r.Ledger, r.Root.Table)
+	referred, err := s.outside.Record(ctx, r.Ledger, r.Root.Table, true)
 	if err == nil && referred {
 		err = r.wakeNeighbours(ctx)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
+	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -18,12 +19,13 @@ type fullScan struct {
 	*Tracker
 	// whole is the snapshot at the cursor, if it was small enough to keep.
 	whole *delta.Snapshot
-	// gathered and buckets run ahead of what is saved.
+	// progress is what is saved, or would be. Gathered and buckets run ahead of it.
+	progress schema.ScanProgress
 	gathered schema.Gathered
 	buckets  buckets
 	layout   classify.Layout
 	outside  evidence.Outside
-	export   string
+	view     *delta.Refusal
 }
 
 // logRead is the outcome of reading a snapshot for a full scan.
@@ -74,7 +76,7 @@ func (r *Tracker) readLog(ctx context.Context, t schema.Totals) (read logRead, r
 			return read, false, err
 		}
 	}
-	read, err = r.readSnapshot(ctx, delta.Query{Version: -1, Near: max(cursor.Version, t.AnnouncedVersion, t.ListedVersion)}, t.Layout)
+	read, err = r.readSnapshot(ctx, delta.Query{Version: -1, Near: max(cursor.Version, t.AnnouncedVersion)}, t.Layout)
 	if err != nil || read.snapshot == nil {
 		return read, false, err
 	}
@@ -90,7 +92,7 @@ func (r *Tracker) readLog(ctx context.Context, t schema.Totals) (read logRead, r
 // StartFullScan reads the log, registers the table, and scans as far as time allows.
 func (r *Tracker) StartFullScan(ctx context.Context) (done bool, err error) {
 	t := r.Partition.Totals()
-	if r.Done.Scans++; t.TooLarge && !t.PendingWork.Rebuild {
+	if r.Done.Scans++; t.Delta.Blockers.Has(schema.TooLarge) && !t.PendingWork.Rebuild {
 		return true, r.refuseSize(ctx)
 	}
 	r.Progress("reading the log", 0, 0)
@@ -99,10 +101,8 @@ func (r *Tracker) StartFullScan(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	// References come first, so that no table is ever known without them.
-	referred, err := read.outside.Record(ctx, r.Ledger, r.Root.Table)
-	if err == nil && t.ListedAt.IsZero() {
-		err = r.Ledger.MarkRead(ctx, r.Root.Table)
-	}
+	logChanged := read.snapshot == nil || read.snapshot.Position != t.Delta.Cursor
+	referred, err := read.outside.Record(ctx, r.Ledger, r.Root.Table, logChanged)
 	if err != nil {
 		return false, err
 	}
@@ -137,12 +137,12 @@ func (r *Tracker) StartFullScan(ctx context.Context) (done bool, err error) {
 			next.RefuseLog(read.refusal, now)
 		} else {
 			next.AcceptLog(read.snapshot, view, replaced, now)
-			next.Learn(read.layout, read.outside.Mounted, "")
+			next.Learn(read.layout, read.outside.Mounted, nil)
 			if !t.Delta.Following {
 				next.DropAnnouncement(t.AnnouncedVersion)
 			}
 		}
-		next.StartFullScan(now, presence, read.paths, nested, abandoned)
+		next.StartFullScan(now, presence, nested, abandoned)
 	})
 	if err == nil && !r.Partition.Totals().Delta.Complete() {
 		err = r.Partition.Publish(ctx)
@@ -155,7 +155,10 @@ func (r *Tracker) StartFullScan(ctx context.Context) (done bool, err error) {
 	if read.snapshot != nil && read.snapshot.Partial {
 		read.snapshot = nil
 	}
-	return r.scan(ctx, read.snapshot)
+	progress := schema.ScanProgress{Named: read.paths}
+	facts := r.Partition.Totals().Delta
+	progress.History = schema.History{Next: facts.Cursor.Version, Ended: !facts.Backlog.Active || !facts.Following}
+	return r.scan(ctx, read.snapshot, progress)
 }
 
 func (r *Tracker) refuseSize(ctx context.Context) error {
@@ -169,7 +172,11 @@ func (r *Tracker) register(ctx context.Context, presence schema.Presence, referr
 			return err
 		}
 	}
-	if r.registry, err = r.Ledger.Register(ctx, r.Root.Table, presence); err == nil && (referred || r.Partition.Totals().NotifiedPresence != presence) {
+	// A table that was listed before may have references that only its rows know.
+	_, err = r.Ledger.Amend(ctx, r.Root.Table, func(entry *schema.Registration) {
+		entry.Presence, entry.Unread = presence, entry.Unread && !r.Partition.Totals().ListedAt.IsZero()
+	})
+	if err == nil && (referred || r.Partition.Totals().NotifiedPresence != presence) {
 		err = r.wakeNeighbours(ctx)
 	}
 	return err
@@ -177,15 +184,21 @@ func (r *Tracker) register(ctx context.Context, presence schema.Presence, referr
 
 // ContinueFullScan goes on from where the last job saved its place.
 func (r *Tracker) ContinueFullScan(ctx context.Context) (done bool, err error) {
-	return r.scan(ctx, nil)
+	progress, err := r.Partition.ScanProgress(ctx)
+	if errors.Is(err, tablestore.ErrNotFound) { // that job died before it had anything to save
+		return r.StartFullScan(ctx)
+	}
+	if err != nil {
+		return false, err
+	}
+	return r.scan(ctx, nil, progress)
 }
 
 // errStartOver means that the scan cannot go on from where it is.
 var errStartOver = errors.New("the full scan must start over")
 
-func (r *Tracker) scan(ctx context.Context, whole *delta.Snapshot) (done bool, err error) {
-	t := r.Partition.Totals()
-	s := &fullScan{Tracker: r, whole: whole, gathered: t.FullScan.Gathered, layout: t.Layout}
+func (r *Tracker) scan(ctx context.Context, whole *delta.Snapshot, progress schema.ScanProgress) (done bool, err error) {
+	s := &fullScan{Tracker: r, whole: whole, progress: progress, gathered: progress.Gathered, layout: r.Partition.Totals().Layout}
 	for _, stage := range []func(context.Context) (bool, error){s.purgeIndex, s.list, s.listRetained, s.readBacklog, s.endGathering, s.compare} {
 		switch done, err = stage(ctx); {
 		case errors.Is(err, errStartOver):
@@ -202,10 +215,11 @@ func (r *Tracker) scan(ctx context.Context, whole *delta.Snapshot) (done bool, e
 }
 
 func (s *fullScan) purgeIndex(ctx context.Context) (done bool, err error) {
-	if state := s.Partition.Totals().FullScan; !state.Reindex || state.Purged {
+	if !s.Partition.Totals().FullScan.Reindex || s.progress.Purged {
 		return true, nil
 	}
-	return s.Partition.PurgeIndex(ctx, s.More)
+	s.progress.Purged, err = s.Partition.PurgeIndex(ctx, s.More)
+	return s.progress.Purged, err
 }
 
 // tidy follows a finished scan.

@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	"github.com/deltaledger/deltaledger/delta"
-	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
@@ -75,7 +74,7 @@ func (s *fullScan) listRetained(ctx context.Context) (done bool, err error) {
 }
 
 // meetInnerTables has any table adopted whose log shows up in the listing. That table's
-// job then relists this one. Its references are recorded now, since it may be a clone.
+// job then relists this one. It may be a clone, so until it has been read nothing is deleted.
 func (s *fullScan) meetInnerTables(ctx context.Context, blobs []blobstore.Blob) error {
 	table, met := s.Root.Table, ""
 	for _, blob := range blobs {
@@ -85,7 +84,7 @@ func (s *fullScan) meetInnerTables(ctx context.Context, blobs []blobstore.Blob) 
 		}
 		met = root
 		if inner := s.Root.At(table.Prefix() + root); inner.Table.Valid() && s.registry.Presence(inner.Table.Path) != schema.Active {
-			if err := evidence.RecordReferences(ctx, s.Ledger, inner); err != nil && !auth.Denied(err) {
+			if _, err := s.Ledger.Amend(ctx, inner.Table, (*schema.Registration).MarkUnread); err != nil {
 				return err
 			}
 			if err := s.Wake(ctx, inner.Table, schema.PendingWork{Reconcile: true}); err != nil {
@@ -118,7 +117,7 @@ func (s *fullScan) readBacklog(ctx context.Context) (done bool, err error) {
 	err = evidence.ReadHistory(ctx, s.Root.Log(), place, facts.Backlog.Until, facts.Cursor.Version, func(commit *delta.Commit) error {
 		s.layout.Learn(commit)
 		s.outside.NoteCommit(commit)
-		s.export = cmp.Or(s.export, schema.ReasonOf(commit.View()))
+		s.view = cmp.Or(s.view, commit.View())
 		for path, fact := range evidence.Facts(s.Root.Table, commit) {
 			it := item{key: ledger.KeyOf(path), logged: fact}
 			if !s.owns(path) {
@@ -138,12 +137,12 @@ func (s *fullScan) endGathering(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	end := func(t *schema.Totals) {
-		t.Learn(s.layout, s.outside.Mounted, s.export)
+		t.Learn(s.layout, s.outside.Mounted, s.view)
 		t.EndGathering(s.gathered)
 	}
 	before := s.Partition.Totals()
 	after := before
-	if end(&after); !after.Layout.Equal(before.Layout) || len(s.outside.Mounted) > 0 || s.export != "" {
+	if end(&after); !after.Layout.Equal(before.Layout) || len(s.outside.Mounted) > 0 || s.view != nil {
 		err = s.Partition.Update(ctx, end)
 	}
 	s.layout = s.Partition.Totals().Layout
@@ -151,7 +150,7 @@ func (s *fullScan) endGathering(ctx context.Context) (done bool, err error) {
 }
 
 func (s *fullScan) recordReferences(ctx context.Context) error {
-	added, err := s.outside.Record(ctx, s.Ledger, s.Root.Table)
+	added, err := s.outside.Record(ctx, s.Ledger, s.Root.Table, false)
 	if err == nil && added {
 		err = s.wakeNeighbours(ctx)
 	}
@@ -170,9 +169,6 @@ func (s *fullScan) save(ctx context.Context) error {
 	if err := s.recordReferences(ctx); err != nil {
 		return err
 	}
-	chunks := s.buckets.take(bucketOf(s.Partition.Totals().FullScan.Through))
-	return s.Partition.SaveChunks(ctx, chunks, func(t *schema.Totals) {
-		t.Learn(s.layout, s.outside.Mounted, s.export)
-		t.SaveGathered(s.gathered)
-	})
+	chunks := s.buckets.take(bucketOf(s.progress.Through))
+	return s.Partition.SaveScan(ctx, &s.progress, chunks, s.gathered, func(t *schema.Totals) { t.Learn(s.layout, s.outside.Mounted, s.view) })
 }

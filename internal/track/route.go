@@ -84,7 +84,7 @@ func (r *Recorder) respell(ctx context.Context, events []eventgrid.Event) ([]eve
 		}
 	}
 	for _, container := range slices.SortedFunc(maps.Keys(ambiguous), address.Compare) {
-		root, _ := r.deps.Lake.Root(container)
+		root := r.deps.Lake.Root(container)
 		found, err := root.Look(ctx, ambiguous[container])
 		if err != nil {
 			return nil, err

@@ -9,15 +9,15 @@ import (
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/evidence"
+	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
 // A share is the evidence about the files of some consecutive buckets.
 type share struct {
-	end      int                // the first bucket that it does not cover
-	evidence *evidence.Evidence // nil without a readable log
+	end      int            // the first bucket that it does not cover
+	evidence *evidence.Logs // nil without a readable log
 	live     [bucketCount][]string
-	obstacle string
 }
 
 // shareFiles halves with each job that died in this scan, in case memory was the cause.
@@ -34,7 +34,7 @@ func (s *fullScan) readShare(ctx context.Context, first int) (*share, error) {
 	}
 	snapshot, interest := s.whole, evidence.Interest{Has: func(string) bool { return true }}
 	if snapshot == nil {
-		files := max(s.gathered.Seen.Files, t.Rows, t.FullScan.Named, 1)
+		files := max(s.gathered.Seen.Files, t.Rows, s.progress.Named, 1)
 		sh.end = min(first+int(max(bucketCount*s.shareFiles()/files, 1)), bucketCount)
 		query := delta.Query{Version: t.Delta.Cursor.Version, Near: t.Delta.Cursor.Version}
 		if first > 0 || sh.end < bucketCount {
@@ -59,30 +59,17 @@ func (s *fullScan) readShare(ctx context.Context, first int) (*share, error) {
 			sh.live[bucket] = append(sh.live[bucket], file.Path)
 		}
 	}
-	sh.evidence = evidence.New(s.Root, snapshot, t.Assessor(s.Now().UTC()), interest)
-	pins, err := s.pins(ctx)
-	if err != nil {
-		return nil, err
-	}
-	sh.evidence.UsePins(pins)
-	above, err := s.Above(ctx, s.registry)
-	if err == nil {
-		err = sh.evidence.ReadOthers(ctx, s.Deps, s.Orders, above, t.VacuumSettings.Floor)
-	}
-	if obstacle, ok := errors.AsType[*evidence.Obstacle](err); ok {
-		// Another table's outage must not stop this one's count. A vacuum asks again.
-		if err = ctx.Err(); !obstacle.Passing {
-			sh.obstacle = obstacle.Error()
-		}
-	}
-	return sh, err
+	sh.evidence = evidence.NewLogs(evidence.SourcesOf(s.Deps, s.Partition, s.Orders), snapshot, interest)
+	blockers, err := sh.evidence.ReadForFigures(ctx)
+	s.progress.Findings = s.progress.Findings.With(schema.FromOthers, blockers...)
+	return sh, cmp.Or(err, sh.evidence.Repairs.Apply(ctx, s.Job))
 }
 
 // itemsOf returns what is known of a bucket's files, in the order of their keys, and
 // how many saved chunks that took.
 func (s *fullScan) itemsOf(ctx context.Context, bucket int, sh *share) (sorted []*item, chunks int64, _ error) {
 	items := map[string]*item{}
-	if s.Partition.Totals().FullScan.Chunks > 0 {
+	if s.progress.Chunks > 0 {
 		for chunk, err := range s.Partition.Chunks(ctx, bucket) {
 			if err != nil {
 				return nil, 0, err

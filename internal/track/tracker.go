@@ -4,7 +4,6 @@ package track
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -27,8 +26,7 @@ type Tracker struct {
 	keep     Keep
 	registry *ledger.Registry
 	// change is the most telling kind of change that was seen, for the history.
-	change     schema.Change
-	loadedPins *evidence.Pins
+	change schema.Change
 	// missing is how many needed files storage lacked when the job began.
 	missing int64
 }
@@ -37,18 +35,6 @@ type Tracker struct {
 func NewTracker(ctx context.Context, j *job.Job, keep Keep) (*Tracker, error) {
 	registry, err := j.Ledger.Registry(ctx, j.Root.Table)
 	return &Tracker{Job: j, keep: keep, registry: registry, missing: j.Partition.Totals().Missing.Files}, err
-}
-
-// pins reads the table's pins, once in a job.
-func (r *Tracker) pins(ctx context.Context) (evidence.Pins, error) {
-	if r.loadedPins == nil {
-		pins, err := evidence.LoadPins(ctx, r.Deps, r.Orders, r.Root.Table, r.Partition.Totals().Delta.ID)
-		if err != nil {
-			return nil, err
-		}
-		r.loadedPins = &pins
-	}
-	return *r.loadedPins, nil
 }
 
 // CountDue advances the watermarks, and adds any change to the table's history.
@@ -103,22 +89,12 @@ func (r *Tracker) wakeNeighbours(ctx context.Context) error {
 			neighbours = append(neighbours, table.At(path))
 		}
 	}
-	references, err := r.Ledger.References(ctx)
-	if err != nil {
-		return err
-	}
-	for _, reference := range references {
-		if _, configured := r.Lake[reference.Target.Account]; reference.From != table || !configured {
-			continue
-		}
-		there, err := r.Ledger.Registry(ctx, reference.Target)
-		if err != nil {
-			return err
-		}
-		for _, path := range slices.Concat(there.Around(reference.Target.Path), there.Within(reference.Target.Path)) {
-			if source := reference.Target.At(path); evidence.ReachOf(reference, source) == evidence.Likely && !slices.Contains(neighbours, source) {
-				neighbours = append(neighbours, source)
-			}
+	entry := r.registry.Entry(table)
+	for _, source := range r.registry.Select(func(source schema.Registration) bool {
+		return source.Adopted() && evidence.ReachOf(entry.Direct(), source.Table) == evidence.Likely
+	}) {
+		if r.Lake.Has(source.Table.Account) && !slices.Contains(neighbours, source.Table) {
+			neighbours = append(neighbours, source.Table)
 		}
 	}
 	for _, neighbour := range neighbours {
@@ -132,18 +108,14 @@ func (r *Tracker) wakeNeighbours(ctx context.Context) error {
 // NotifyClones relists the tables that refer to this one, so that each says whether
 // it needed a file that vanished here.
 func (r *Tracker) NotifyClones(ctx context.Context) error {
-	references, err := r.Ledger.References(ctx)
-	for _, reference := range references {
-		if err == nil && reference.Target.Account != "" && r.Lake[reference.From.Account] != nil && evidence.ReachOf(reference, r.Root.Table) == evidence.Likely {
-			if _, err = r.Ledger.OpenKnown(ctx, reference.From); err == nil {
-				err = r.Wake(ctx, reference.From, schema.PendingWork{Relist: true})
-			} else if errors.Is(err, ledger.ErrUnknownTable) { // it was forgotten
-				err = nil
-			}
+	for _, clone := range evidence.Clones(r.registry, r.Root.Table) {
+		direct := evidence.ReachOf(clone.Direct(), r.Root.Table) == evidence.Likely
+		if !direct || !clone.Adopted() || !r.Lake.Has(clone.Table.Account) {
+			continue
 		}
-	}
-	if err != nil {
-		return err
+		if err := r.Wake(ctx, clone.Table, schema.PendingWork{Relist: true}); err != nil {
+			return err
+		}
 	}
 	return r.Partition.Update(ctx, (*schema.Totals).ClonesNotified)
 }

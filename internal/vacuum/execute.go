@@ -12,40 +12,28 @@ import (
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 )
 
 // execute carries a plan out, a thousand decisions at a time.
 func (r *run) execute(ctx context.Context, plan Plan) error {
 	for round := range slices.Chunk(plan.decisions, tablestore.MaxPageSize) {
-		var planned, kept []decision
-		for _, d := range round {
-			if !d.Reclaimable {
-				kept = append(kept, d)
-				r.result.Kept.Add(1, d.Bytes)
-				r.Report(File{Finding: d.Finding})
-				continue
-			}
-			planned = append(planned, d)
-			if d.State == classify.Orphan {
-				r.result.Orphans.Add(1, d.Bytes)
-			}
-			if r.result.Planned.Add(1, d.Bytes); !r.Delete {
-				r.Report(File{d.Finding, schema.Planned, d.entry.WrittenAt, d.entry.RemovedIn})
-			}
-		}
+		planned, kept := r.count(round)
 		err := r.repairRows(ctx, kept)
 		if err == nil && r.Delete && len(planned) > 0 {
-			err = r.deleteFiles(ctx, plan.evidence, planned)
+			err = r.deleteFiles(ctx, plan.logs, planned)
 		}
 		if err != nil || r.result.Stopped != "" {
 			return err
 		}
 		for _, d := range round {
-			if !d.overLimit {
+			if until := d.Find(classify.KeptByLimit).Until; d.Reclaimable() && !until.IsZero() {
+				r.result.LimitedUntil = classify.Earliest(r.result.LimitedUntil, until)
+			} else if r.result.LimitedUntil.IsZero() {
 				r.result.Through[d.entry.Wait().Clock] = d.entry.Key
 			}
 		}
-		r.Progress("vacuuming", r.result.Planned.Files+r.result.Kept.Files, r.Partition.Totals().Due().Files+r.result.Deleted.Files)
+		r.Progress("vacuuming", r.result.Planned.Files+r.result.Kept.Files, r.Partition.Totals().Due.Files+r.result.Deleted.Files)
 		if r.result.Paused = len(round) == tablestore.MaxPageSize && r.Delete && !r.More(); r.result.Paused {
 			break
 		}
@@ -53,13 +41,38 @@ func (r *run) execute(ctx context.Context, plan Plan) error {
 	return nil
 }
 
+// count sorts decisions by their verdicts, and reports those that need no delete.
+func (r *run) count(round []decision) (planned, kept []decision) {
+	for _, d := range round {
+		if goes := d.MayGo() || !r.Delete && d.Plannable(); !goes {
+			kept = append(kept, d)
+			if r.result.Kept.Add(1, d.File.Bytes); d.Need().Keeps() {
+				r.result.Held++
+			}
+			r.Report(File{Finding: d.Finding()})
+			continue
+		}
+		planned = append(planned, d)
+		if r.result.Planned.Add(1, d.File.Bytes); d.State == classify.Orphan {
+			r.result.Orphans.Add(1, d.File.Bytes)
+		}
+		if r.rules.Limit != (classify.Count{}) { // for the next plan
+			r.rules.Deleted = append(r.rules.Deleted, verdict.Deletion{At: r.sources.At, Bytes: d.File.Bytes})
+		}
+		if !r.Delete {
+			r.Report(File{d.Finding(), schema.Planned, d.entry.WrittenAt, d.entry.RemovedIn})
+		}
+	}
+	return planned, kept
+}
+
 // recordingTimeout is how long a cancelled vacuum goes on recording what it did.
 const recordingTimeout = time.Minute
 
 // deleteFiles writes the audit first, so that whoever comes after a crash can tell
 // our deletes from anybody else's.
-func (r *run) deleteFiles(ctx context.Context, logs *evidence.Evidence, planned []decision) error {
-	slices.SortStableFunc(planned, func(a, b decision) int { return a.cutoff.Compare(b.cutoff) })
+func (r *run) deleteFiles(ctx context.Context, logs *evidence.Logs, planned []decision) error {
+	slices.SortStableFunc(planned, func(a, b decision) int { return a.Cutoff.Compare(b.Cutoff) })
 	name := r.Partition.NewAuditBatch()
 	if err := r.Partition.Update(ctx, func(t *schema.Totals) { t.StartDeletes(name) }); err != nil {
 		return err
@@ -67,7 +80,7 @@ func (r *run) deleteFiles(ctx context.Context, logs *evidence.Evidence, planned 
 	audit := make([]schema.Audit, len(planned))
 	for i, c := range planned {
 		audit[i] = schema.Audit{
-			Path: c.Path, Bytes: c.Bytes, State: c.State, Reason: c.Reason, Outcome: schema.Pending, At: r.Now().UTC(),
+			Path: c.File.Path, Bytes: c.File.Bytes, State: c.State, Reason: c.Finding().Reason, Outcome: schema.Pending, At: r.Now().UTC(),
 			RemovedIn: c.entry.RemovedIn, RemovedAt: c.entry.RemovedAt,
 		}
 	}
@@ -78,11 +91,11 @@ func (r *run) deleteFiles(ctx context.Context, logs *evidence.Evidence, planned 
 	// From here on a cancellation stops the next batch, not the bookkeeping.
 	steady, cancel := outlive(ctx, recordingTimeout)
 	defer cancel()
-	failure := logs.CheckReferrers(ctx, r.Ledger)
+	failure := logs.CheckReferrers(ctx)
 	// A batch has one condition on age, so the files are grouped by their cutoff.
 	for start := 0; start < len(planned); {
 		end := start + 1
-		for end < len(planned) && end-start < blobstore.MaxBatchSize && planned[end].cutoff.Equal(planned[start].cutoff) {
+		for end < len(planned) && end-start < blobstore.MaxBatchSize && planned[end].Cutoff.Equal(planned[start].Cutoff) {
 			end++
 		}
 		if failure == nil && r.result.Stopped == "" {
@@ -109,7 +122,7 @@ func (r *run) deleteFiles(ctx context.Context, logs *evidence.Evidence, planned 
 			entry.Outcome = schema.Failed
 		default:
 		}
-		finding := planned[i].Finding
+		finding := planned[i].Finding()
 		finding.Reason = entry.Reason
 		r.Report(File{Finding: finding, Outcome: entry.Outcome, RemovedIn: entry.RemovedIn})
 	}
@@ -135,7 +148,7 @@ func outlive(ctx context.Context, grace time.Duration) (context.Context, context
 func keep(entry *schema.Audit, why string) { entry.Outcome, entry.Reason = schema.Kept, why }
 
 // lookAgain is the last thing before a batch: for new orders, then for new commits.
-func (r *run) lookAgain(ctx context.Context, logs *evidence.Evidence) error {
+func (r *run) lookAgain(ctx context.Context, logs *evidence.Logs) error {
 	if err := r.Partition.CheckLease(ctx); err != nil {
 		return err
 	}
@@ -143,46 +156,46 @@ func (r *run) lookAgain(ctx context.Context, logs *evidence.Evidence) error {
 		r.result.Stopped = reason
 		return nil
 	}
-	if err := r.checkOrders(ctx); err != nil || r.result.Stopped != "" {
+	if err := r.checkOrders(ctx, logs); err != nil || r.result.Stopped != "" {
 		return err
 	}
 	return r.catchUp(ctx, logs)
 }
 
 // checkOrders stops the vacuum if an order has been given that bears on the table, or on one whose files it may keep.
-func (r *run) checkOrders(ctx context.Context) error {
+func (r *run) checkOrders(ctx context.Context, logs *evidence.Logs) error {
 	orders, err := r.Ledger.Orders(ctx)
-	if err != nil || !orders.ChangedSince(r.Orders, r.others) {
+	if err != nil || !orders.ChangedSince(r.Orders, logs.Tables()) {
 		return err
 	}
 	return r.stop(ctx, "the policy, the app's settings, a hold or a pin changed during the vacuum", schema.PendingWork{Reconcile: true})
 }
 
 // catchUp reads new commits, and stops the vacuum if they void its evidence.
-func (r *run) catchUp(ctx context.Context, logs *evidence.Evidence) error {
+func (r *run) catchUp(ctx context.Context, logs *evidence.Logs) error {
 	if err := logs.CatchUp(ctx); err != nil || !logs.Since.Stale {
 		return err
 	}
-	return r.stop(ctx, "the table, or one that refers to it, changed its rules or its log during the vacuum", schema.PendingWork{Reconcile: true})
+	return r.stop(ctx, evidence.StaleReason, schema.PendingWork{Reconcile: true})
 }
 
 // deleteBatch returns an error if storage left any outcome open.
-func (r *run) deleteBatch(ctx context.Context, logs *evidence.Evidence, batch []decision, audit []schema.Audit) (failure error) {
+func (r *run) deleteBatch(ctx context.Context, logs *evidence.Logs, batch []decision, audit []schema.Audit) (failure error) {
 	table := r.Root.Table
 	var names []string
 	var entries []*schema.Audit
 	for i, c := range batch {
-		if logs.Since.Names(c.Path) {
+		if logs.Since.Names(c.File.Path) {
 			keep(&audit[i], "a commit named it after the plan was made")
 			continue
 		}
-		names, entries = append(names, table.Prefix()+c.Path), append(entries, &audit[i])
+		names, entries = append(names, table.Prefix()+c.File.Path), append(entries, &audit[i])
 	}
 	if len(names) == 0 {
 		return nil
 	}
 	denied := 0
-	for i, result := range r.Lake[table.Account].Container(table.Container).Delete(ctx, names, batch[0].cutoff) {
+	for i, result := range r.Deleter.Delete(ctx, names, batch[0].Cutoff) {
 		switch entry := entries[i]; result.Outcome {
 		case blobstore.Deleted:
 			entry.Outcome = schema.Deleted
@@ -207,7 +220,7 @@ func (r *run) deleteBatch(ctx context.Context, logs *evidence.Evidence, batch []
 
 // checkForLosses looks for a commit that landed between the last look and a
 // delete. No vacuum can prevent that, so it is reported at once.
-func (r *run) checkForLosses(ctx context.Context, logs *evidence.Evidence, audit []schema.Audit) error {
+func (r *run) checkForLosses(ctx context.Context, logs *evidence.Logs, audit []schema.Audit) error {
 	if err := logs.CatchUp(ctx); err != nil {
 		return err
 	}

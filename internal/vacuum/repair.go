@@ -2,6 +2,7 @@ package vacuum
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -12,19 +13,20 @@ import (
 func (r *run) repairRows(ctx context.Context, kept []decision) error {
 	batch, work := r.Batch(), schema.PendingWork{}
 	for _, d := range kept {
+		file := d.File.File
+		file.Need = d.Need()
 		switch {
-		case d.repair == nil:
+		case d.File.NamedSince, d.State == d.entry.State && reflect.DeepEqual(file, d.entry.File.File):
 			continue
-		case d.repair.Needed() || d.entry.Needed():
+		case file.Needed() || d.entry.Needed():
 			work.Rebuild = true // the row was wrong, so others may be too
 		case !r.asStored: // judged by other periods than the ledger's
 			continue
 		}
 		batch.Know(*d.entry)
-		batch.Edit(d.Path, func(row *ledger.Draft) {
-			stored := row.Stored
-			row.File = *d.repair
-			row.Stored = stored
+		batch.Edit(file.Path, func(row *ledger.Draft) {
+			file.Stored = row.Stored
+			row.File = file
 			row.Touch()
 		})
 	}

@@ -55,8 +55,7 @@ func (u *Undelete) Restore(ctx context.Context, j *job.Job) error {
 }
 
 // prepareRows asks for the relist that will find the files, since no event tells of them. A file
-// that has no row any more first gets one with its last removal. Without that it would pass
-// for an orphan, or for a lost row, which makes the ledger read the whole log again.
+// that has no row any more first gets one with its last removal. Without that it would pass for an orphan.
 func (u *Undelete) prepareRows(ctx context.Context, j *job.Job) error {
 	rowless := map[string]ledger.Deletion{}
 	for _, file := range u.Files {

@@ -9,10 +9,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -35,7 +36,7 @@ type Options struct {
 
 // File is a candidate and what became of it. One that was never planned has no outcome.
 type File struct {
-	classify.Finding
+	verdict.Finding
 	Outcome   schema.Outcome `json:",omitzero"`
 	WrittenAt time.Time      `json:"-"`
 	// RemovedIn is the version that removed it, or 0.
@@ -52,8 +53,10 @@ type Result struct {
 	Stopped string
 	// Waiting means that it stopped for another table's job, and can go on after that.
 	Waiting bool
-	// Limited means that the day's limit kept files that are due.
-	Limited bool
+	// LimitedUntil is set if the day's limit kept files that are due, and is when it lets the next one go.
+	LimitedUntil time.Time
+	// Held are the kept files that a pin, a stream, another table or the oldest version needs.
+	Held int64
 	// NextDue is when the first file falls due that was too young to be a candidate.
 	NextDue time.Time
 	// Lost are files that a commit added just as they were deleted.
@@ -68,60 +71,88 @@ func (r *Refusal) Error() string { return r.Reason }
 type run struct {
 	*job.Job
 	Options
-	result    Result
-	assessor  classify.Assessor
-	settings  schema.VacuumSettings
-	folders   nestedLogs
-	allowance *allowance
-	// others are the table, and those whose orders may keep its files.
-	others []address.Table
+	result  Result
+	sources evidence.Sources
+	rules   verdict.Rules
 	// asStored means that files are judged by the same clock and periods as in the ledger.
 	asStored bool
+	// resumable means that another job can go on from where this one stops.
+	resumable bool
 }
 
-func newRun(j *job.Job, options Options) *run {
-	t := j.Partition.Totals()
-	r := &run{Job: j, Options: options, result: Result{Through: map[classify.Clock]string{}}, assessor: t.Assessor(j.Now().UTC())}
-	r.folders = nestedLogs{root: j.Root, files: t.Physical().Files + t.Log.Files, known: map[string]bool{}}
-	r.settings = *cmp.Or(options.Settings, &t.VacuumSettings)
-	r.assessor.Periods = t.PeriodsUnder(r.settings)
-	// What a limit lets through can only be told from the oldest file on.
-	if options.Automatic && (options.Delete || !r.settings.Limited()) {
-		r.result.Run = t.Vacuum.Run
-		for _, clock := range classify.Clocks {
-			r.result.Through[clock] = t.Watermark(clock).Planned
+// moveGrace is how long Event Grid may take to tell of a clone's new place.
+const moveGrace = 24 * time.Hour
+
+func newRun(ctx context.Context, j *job.Job, options Options) (r *run, err error) {
+	r = &run{Job: j, Options: options, result: Result{Through: map[classify.Clock]string{}}, sources: evidence.SourcesOf(j.Deps, j.Partition, j.Orders)}
+	sources, t := &r.sources, &r.sources.Totals
+	settings := *cmp.Or(options.Settings, &t.VacuumSettings)
+	sources.Periods, sources.Floor, sources.More = t.PeriodsUnder(settings), settings.Floor, j.More
+	if retention := options.Retention; retention != nil {
+		if *retention < sources.Periods.Retention && !options.SkipRetentionCheck {
+			return r, cmp.Or(r.checkStatus(true), error(&Refusal{fmt.Sprintf("--retain %.6gh is shorter than the retention in force, %.6gh: readers, time travel and RESTORE may "+
+				"still need those files; add --no-retention-check if you are sure that none does", retention.Hours(), sources.Periods.Retention.Hours())}))
 		}
+		sources.Periods.Retention = *retention
 	}
 	if !options.AsOf.IsZero() {
-		r.assessor.Now, r.Delete = options.AsOf, false
-	}
-	if options.Retention != nil {
-		r.assessor.Periods.Retention = *options.Retention
+		sources.At, r.Delete = options.AsOf, false
 	}
 	if r.Report == nil {
 		r.Report = func(File) {}
 	}
-	r.asStored = options.AsOf.IsZero() && r.assessor.Periods == t.Periods()
-	return r
+	r.asStored = options.AsOf.IsZero() && sources.Periods == t.Periods()
+	// What a limit lets through can only be told from the oldest file on.
+	r.resumable = options.Automatic && (r.Delete || !settings.Limited())
+	if options.Automatic {
+		sources.DropGrace = moveGrace
+	}
+	if r.rules, err = evidence.ReadRules(ctx, *sources, j.Partition, settings); err != nil || !r.resumable {
+		return r, err
+	}
+	for _, clock := range classify.Clocks {
+		r.result.Through[clock] = t.Watermark(clock).Planned
+	}
+	r.result.Run, err = j.Partition.PausedVacuum(ctx)
+	return r, err
+}
+
+// checkStatus refuses a table that is blocked or held. If a plan follows, that asks about other tables afresh.
+func (r *run) checkStatus(planFollows bool) error {
+	t := r.Partition.Totals()
+	status, reason := t.Status(r.Now())
+	onlyByOthers := status == schema.StatusBlocked && len(t.Blockers(r.Now()).Without(schema.FromOthers)) == 0
+	if status == schema.StatusOK || planFollows && onlyByOthers {
+		return nil
+	}
+	return &Refusal{reason}
 }
 
 // Run vacuums a reconciled table. The result counts what was done even when there is an error too.
 func Run(ctx context.Context, j *job.Job, options Options) (Result, error) {
-	for r := newRun(j, options); ; {
-		candidates, more, err := r.candidates(ctx)
-		if err != nil {
-			return r.result, err
-		}
-		plan, err := r.newPlan(ctx, candidates)
-		if err == nil {
-			err = r.execute(ctx, plan)
-		}
-		r.result.Limited = r.allowance.isSpent()
-		more = (more || len(plan.decisions) < len(candidates)) && !r.result.Limited
-		if r.result.Paused = r.result.Paused || more && err == nil && r.result.Stopped == "" && !r.More() && (r.Delete || !r.settings.Limited()); err != nil || !more || r.result.Paused || r.result.Stopped != "" {
-			return r.result, err
-		}
+	r, err := newRun(ctx, j, options)
+	for more := true; more && err == nil; {
+		more, err = r.next(ctx)
 	}
+	return r.result, err
+}
+
+// next plans and carries out the oldest candidates that are left, and reports whether to go on.
+func (r *run) next(ctx context.Context) (goOn bool, _ error) {
+	candidates, more, err := r.candidates(ctx)
+	if err = cmp.Or(err, r.checkStatus(len(candidates) > 0)); err != nil || len(candidates) == 0 {
+		return false, err
+	}
+	plan, err := r.newPlan(ctx, candidates)
+	if err == nil {
+		err = r.execute(ctx, plan)
+	}
+	ended := r.result.Stopped != "" || r.result.Paused || !r.result.LimitedUntil.IsZero()
+	if err != nil || ended || !more {
+		return false, err
+	}
+	r.result.Paused = r.resumable && !r.More()
+	return !r.result.Paused, nil
 }
 
 // candidates returns the next index entries that are due, oldest first, and
@@ -134,9 +165,12 @@ func (r *run) candidates(ctx context.Context) (due []ledger.Entry, more bool, er
 			if err != nil {
 				return nil, false, err
 			}
-			if !r.assessor.Periods.Due(entry.Wait(), r.assessor.Now) {
-				r.result.NextDue = classify.Earliest(r.result.NextDue, r.assessor.Periods.DueAt(entry.Wait()))
+			if !r.rules.Due(entry.Wait(), r.sources.At) {
+				r.result.NextDue = classify.Earliest(r.result.NextDue, r.rules.DueAt(entry.Wait()))
 				break
+			}
+			if r.Automatic && entry.RetryAt.After(r.sources.At) {
+				continue
 			}
 			if read++; read > maxCandidates {
 				more = true
@@ -145,20 +179,13 @@ func (r *run) candidates(ctx context.Context) (due []ledger.Entry, more bool, er
 			due = append(due, entry)
 		}
 	}
-	slices.SortStableFunc(due, func(a, b ledger.Entry) int { return a.Wait().Since.Compare(b.Wait().Since) })
-	return due[:min(len(due), maxCandidates)], more || len(due) > maxCandidates, nil
+	slices.SortFunc(due, ledger.OldestFirst)
+	first := evidence.Affordable(&r.sources.Totals, due[:min(len(due), maxCandidates)])
+	return first, more || len(first) < len(due), nil
 }
 
 // stop ends the vacuum early, and asks for the job that can clear the cause.
 func (r *run) stop(ctx context.Context, why string, work schema.PendingWork) error {
 	r.result.Stopped = why
 	return r.Partition.Update(ctx, func(t *schema.Totals) { t.Request(work, 0) })
-}
-
-// refuse also asks for a relist, which puts the reason in the table's row.
-func (r *run) refuse(ctx context.Context, reason string) error {
-	if err := r.stop(ctx, reason, schema.PendingWork{Relist: true}); err != nil {
-		return fmt.Errorf("%s: %w", reason, err)
-	}
-	return &Refusal{reason}
 }

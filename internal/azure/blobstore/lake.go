@@ -96,6 +96,3 @@ type Account interface {
 	// Host is the account's host name on the dfs endpoint.
 	Host() string
 }
-
-// Accounts are the configured accounts by name. No other is ever contacted.
-type Accounts map[string]Account

@@ -28,15 +28,6 @@ type Root struct {
 // NewRoot returns the root of table in the reader of its container.
 func NewRoot(reader Reader, table address.Table) Root { return Root{Table: table, reader: reader} }
 
-// Root returns a table's root, and false if its account is not configured.
-func (a Accounts) Root(table address.Table) (Root, bool) {
-	account, ok := a[table.Account]
-	if !ok {
-		return Root{}, false
-	}
-	return NewRoot(account.Container(table.Container), table), true
-}
-
 // At returns another folder of the same container.
 func (r Root) At(path string) Root { return Root{r.Table.At(path), r.reader} }
 

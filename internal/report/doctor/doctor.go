@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -72,7 +71,7 @@ func Examine(ctx context.Context, e *engine.Engine) []Finding {
 	}
 	v.ledger(ctx)
 	v.orders(ctx)
-	for _, name := range slices.Sorted(maps.Keys(e.Lake)) {
+	for _, name := range e.Lake.Names() {
 		v.account(ctx, name)
 	}
 	v.tables(ctx)
@@ -110,7 +109,7 @@ func (v *visit) foldersOf(account string) (folders []address.Table) {
 
 func (v *visit) account(ctx context.Context, name string) {
 	subject, folders := "lake "+name, v.foldersOf(name)
-	account, ok := v.Lake[name].(listable)
+	account, ok := v.Accounts[name].(listable)
 	if !ok {
 		return
 	}
@@ -138,7 +137,7 @@ func (v *visit) protection(ctx context.Context, folder address.Table) {
 	if orders, err := v.Ledger.Orders(ctx); err == nil && orders.App(folder.Account) != nil {
 		deletes = deletes || orders.App(folder.Account).VacuumSettings.Mode == schema.Delete
 	}
-	root, _ := v.Lake.Root(folder)
+	root := v.Lake.Root(folder)
 	p, err := root.Protection(ctx)
 	if p.Versioning {
 		v.note(Warning, subject, "blob versioning is on, so a deleted file stays billed as an old version",
@@ -162,7 +161,7 @@ func (v *visit) protection(ctx context.Context, folder address.Table) {
 }
 
 func (v *visit) rights(ctx context.Context, folder address.Table) (readable bool) {
-	subject, container := "lake "+folder.Account+"/"+folder.Container, v.Lake[folder.Account].Container(folder.Container)
+	subject, container := "lake "+folder.Account+"/"+folder.Container, v.Accounts[folder.Account].Container(folder.Container)
 	if _, err := container.List(ctx, blobstore.Query{Prefix: folder.Prefix(), Limit: 1}); errors.Is(err, blobstore.ErrNoContainer) {
 		v.note(Warning, subject, "the container does not exist", "correct DISCOVER_PREFIXES, unless it is meant for another account")
 		return false
@@ -201,9 +200,9 @@ func (v *visit) tables(ctx context.Context) {
 // table returns no level if all is well.
 func (v *visit) table(ctx context.Context, row ledger.Row) Finding {
 	table, subject := address.Of(row.Account, row.Table), "table "+row.Table
-	root, configured := v.Lake.Root(table)
+	root := v.Lake.Root(table)
 	switch {
-	case !configured:
+	case !v.Lake.Has(table.Account):
 		return Finding{Warning, subject, "its account is not configured, so it is no longer followed", "add " + row.Account + " to LAKE_STORAGE"}
 	case row.Status == schema.StatusDropped:
 		return Finding{}

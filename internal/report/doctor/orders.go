@@ -3,8 +3,6 @@ package doctor
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/deltaledger/deltaledger/internal/address"
@@ -41,7 +39,7 @@ func (v *visit) orders(ctx context.Context) {
 		}
 	}
 	hasApp := false
-	for _, account := range slices.Sorted(maps.Keys(v.Lake)) {
+	for _, account := range v.Lake.Names() {
 		subject, app := "app "+account, orders.App(account)
 		if app == nil {
 			v.note(OK, subject, "no app has published its settings, so commands go by their own", "")

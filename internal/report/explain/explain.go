@@ -9,23 +9,29 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
-// Files returns the table's files that keep accepts, by path.
-func Files(ctx context.Context, partition *ledger.Partition, now time.Time, keep func(classify.Finding) bool) ([]classify.Finding, error) {
-	assessor, findings := partition.Totals().Assessor(now), []classify.Finding{}
-	for entry, err := range partition.Files(ctx, "") {
+// Files returns the table's files that keep accepts, by path, and notes on what could not be read.
+func Files(ctx context.Context, deps job.Deps, partition *ledger.Partition, keep func(verdict.Finding) bool) (findings []verdict.Finding, notes []string, _ error) {
+	var rows []ledger.Entry
+	for row, err := range partition.Files(ctx, "") {
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
-		if finding := assessor.Assess(entry.File.File); finding.State.Counted() && keep(finding) {
+		rows = append(rows, row)
+	}
+	findings = []verdict.Finding{}
+	notes, err := Judge(ctx, deps, partition, rows, func(v *verdict.Verdict) {
+		if finding := v.Finding(); finding.State.Counted() && keep(finding) {
 			findings = append(findings, finding)
 		}
-	}
-	slices.SortFunc(findings, func(a, b classify.Finding) int { return cmp.Compare(a.Path, b.Path) })
-	return findings, nil
+	})
+	slices.SortFunc(findings, func(a, b verdict.Finding) int { return cmp.Compare(a.Path, b.Path) })
+	return findings, notes, err
 }
 
 // Day is what falls due on one day, in UTC.
@@ -38,7 +44,7 @@ type Day struct {
 const forecastFiles = 20_000
 
 // Forecast returns what falls due on each day from the last reconcile on, and
-// whether that is all of it.
+// whether that is all of it. It goes by the rows, so that the page never waits for the lake.
 func Forecast(ctx context.Context, partition *ledger.Partition) (days []Day, complete bool, err error) {
 	t, byDay := partition.Totals(), map[time.Time]classify.Count{}
 	var cutOffAt time.Time
@@ -48,14 +54,13 @@ func Forecast(ctx context.Context, partition *ledger.Partition) (days []Day, com
 			if err != nil {
 				return nil, false, err
 			}
-			day := t.Periods().DueAt(entry.Wait()).Truncate(24 * time.Hour)
+			v := byRow(&t, entry, verdict.Rules{Periods: t.Periods()}, t.ReconciledAt)
+			day := v.Finding().EligibleAt.Truncate(24 * time.Hour)
 			if read++; read > forecastFiles {
-				if cutOffAt.IsZero() || day.Before(cutOffAt) {
-					cutOffAt = day
-				}
+				cutOffAt = classify.Earliest(cutOffAt, v.DueAt.Truncate(24*time.Hour))
 				break
 			}
-			if entry.NeededBy == "" {
+			if !day.IsZero() {
 				byDay[day] = byDay[day].Plus(classify.Count{Files: 1, Bytes: entry.Bytes})
 			}
 		}

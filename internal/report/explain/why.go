@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -18,7 +21,7 @@ const Deleted classify.State = "deleted"
 
 // Answer is all that is known of one file.
 type Answer struct {
-	classify.Finding
+	verdict.Finding
 	WrittenAt time.Time `json:",omitzero"`
 	RemovedAt time.Time `json:",omitzero"`
 	// RemovedIn and Operation are those of the commit that removed it.
@@ -31,10 +34,12 @@ type Answer struct {
 	MaskedRows int64 `json:",omitzero"`
 	// HeldBy is what keeps it, apart from its age.
 	HeldBy string `json:",omitzero"`
+	// Notes say what could not be read.
+	Notes []string `json:",omitzero"`
 }
 
 // Why explains the file at path, which is relative to the root.
-func Why(ctx context.Context, partition *ledger.Partition, path string, now time.Time) (Answer, error) {
+func Why(ctx context.Context, deps job.Deps, partition *ledger.Partition, path string) (Answer, error) {
 	entry, known, err := partition.File(ctx, path)
 	if err != nil {
 		return Answer{}, err
@@ -49,28 +54,40 @@ func Why(ctx context.Context, partition *ledger.Partition, path string, now time
 		return Answer{}, fmt.Errorf("the ledger of %s knows no file %q; give the path as `deltaledger files` shows it, or run `deltaledger sync %s` if it is new",
 			partition.Table(), path, schema.ShellQuote(partition.Table().String()))
 	}
-	answer := describe(t.Assessor(now).Assess(file), file)
+	var answer Answer
+	notes, err := Judge(ctx, deps, partition, []ledger.Entry{entry}, func(v *verdict.Verdict) {
+		answer = describe(v.Finding(), v.File.File)
+		answer.HeldBy = heldBy(v, &t, deps.Now())
+	})
+	answer.Notes = notes
 	if answer.State == classify.Missing && !entry.GoneAt.IsZero() {
 		answer.GoneAt = entry.GoneAt
 		answer.Reason += "; deltaledger learnt of that " + classify.Moment(entry.GoneAt)
 	}
-	if status, reason := t.Status(now); answer.State == classify.Removed || answer.State == classify.Orphan {
-		switch {
-		case status != schema.StatusOK:
-			answer.HeldBy = "the table is " + status + ": " + reason
-		case file.NeededBy != "":
-			answer.HeldBy = file.NeededBy + " needs it"
-		case !answer.Reclaimable:
-		case file.Failure != "":
-			answer.HeldBy = file.Failure
-		case t.VacuumSettings.Mode != schema.Delete:
-			answer.HeldBy = fmt.Sprintf("the table's vacuum mode is %s; `deltaledger vacuum` deletes it now", t.VacuumSettings.Mode)
-		}
-	}
-	return answer, nil
+	return answer, err
 }
 
-func describe(finding classify.Finding, file classify.File) Answer {
+func heldBy(v *verdict.Verdict, t *schema.Totals, now time.Time) string {
+	switch status, reason := t.Status(now); {
+	case v.State != classify.Removed && v.State != classify.Orphan:
+	case status != schema.StatusOK:
+		return "the table is " + status + ": " + reason
+	case v.Keep.By == classify.KeptByBlocker:
+		return v.Keep.Who
+	case v.Need().Keeps():
+		return v.Need().Who + " needs it"
+	case !v.Reclaimable():
+	case !v.MayGo():
+		return strings.TrimPrefix(verdict.Explain(v.Keep), "kept because ")
+	case v.File.Failure != "":
+		return v.File.Failure
+	case t.VacuumSettings.Mode != schema.Delete:
+		return fmt.Sprintf("the table's vacuum mode is %s; `deltaledger vacuum` deletes it now", t.VacuumSettings.Mode)
+	}
+	return ""
+}
+
+func describe(finding verdict.Finding, file classify.File) Answer {
 	answer := Answer{Finding: finding, WrittenAt: file.WrittenAt}
 	if !file.Needed() {
 		answer.RemovedAt, answer.RemovedIn, answer.Operation = file.RemovedAt, file.RemovedIn, file.Operation
@@ -91,7 +108,7 @@ func whyGone(ctx context.Context, partition *ledger.Partition, row schema.File) 
 		}
 	}
 	row.Merge(classify.Logged{RemovedAt: last.RemovedAt, RemovedIn: last.RemovedIn})
-	answer := describe(classify.Finding{Path: row.Path, Bytes: last.Bytes, State: classify.Gone}, row.File)
+	answer := describe(verdict.Finding{Path: row.Path, Bytes: last.Bytes, State: classify.Gone}, row.File)
 	switch {
 	case last.Outcome == schema.Deleted:
 		answer.State, answer.DeletedAt = Deleted, last.At

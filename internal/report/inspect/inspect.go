@@ -3,25 +3,19 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
-	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
-	"github.com/deltaledger/deltaledger/internal/address"
-	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -32,8 +26,6 @@ type Options struct {
 	Files, Risks   bool
 	// Others are tables, such as clones, whose logs protect this one's files.
 	Others []blobstore.Root
-	// Alone leaves out the search for tables in the folders above.
-	Alone bool
 	// Progress, if given, is told how the reading of old commits goes.
 	Progress job.Progress
 }
@@ -42,14 +34,19 @@ type Options struct {
 type Report struct {
 	ledger.Row
 	// Refusal is set when the log cannot be trusted. Only the stored files are counted then.
-	Refusal delta.Cause        `json:",omitzero"`
-	Files   []classify.Finding `json:",omitzero"`
-	Risks   []Risk             `json:",omitzero"`
+	Refusal delta.Cause       `json:",omitzero"`
+	Files   []verdict.Finding `json:",omitzero"`
+	Risks   []Risk            `json:",omitzero"`
+	// Notes say what the figures cannot show.
+	Notes []string `json:",omitzero"`
 	// References are the folders outside the root in which the log names files.
-	References []address.Table `json:"-"`
+	References schema.Registration `json:"-"`
 	// Metadata is nil if the log is refused.
 	Metadata *delta.Metadata `json:"-"`
 }
+
+// NoLedger is the note of every command that answers without the ledger.
+const NoLedger = "This comes from storage alone, without the ledger, so it cannot see holds, pins or the policy"
 
 type inspection struct {
 	Options
@@ -59,14 +56,17 @@ type inspection struct {
 	// storedAdds sums the live adds of the stored files.
 	storedAdds classify.Count
 	// These are nil without a readable log.
-	evidence *evidence.Evidence
+	logs     *evidence.Logs
 	past     map[string]classify.Logged
 	detached map[string]bool
+	gathered *evidence.Gathered
+	// unneeded are the stored files that the current version does not need.
+	unneeded []string
 }
 
 // Table inspects the table at root.
 func Table(ctx context.Context, root blobstore.Root, options Options) (report Report, _ error) {
-	now := options.Now.UTC()
+	options.Now = options.Now.UTC()
 	// The log comes first, so that no file it names can be too new for the listing.
 	snapshot, err := root.Log().Snapshot(ctx)
 	refusal, refused := errors.AsType[*delta.Refusal](err)
@@ -74,77 +74,64 @@ func Table(ctx context.Context, root blobstore.Root, options Options) (report Re
 		return report, err
 	}
 	in := &inspection{Options: options, root: root}
-	t := &in.totals
-	t.Account, t.Table, t.VacuumSettings, t.ReconciledAt, t.ListedAt = root.Table.Account, root.Table.String(), options.VacuumSettings, now, now
-	t.Layout.KeepOrphans = options.VacuumSettings.KeepOrphans
 	var outside evidence.Outside
 	if refused {
-		report.Refusal, t.Delta.Unreadable, t.Layout.NoLog = refusal.Cause, refusal.Reason, true
+		report.Refusal = refusal.Cause
 		for _, path := range refusal.Outside {
 			outside.Note(path)
 		}
 	} else {
-		view, err := snapshot.View(ctx)
-		if err != nil {
-			return report, err
-		}
-		t.AcceptLog(snapshot, view, false, now)
 		report.Metadata = snapshot.Metadata
-		t.Delta.Backlog = schema.Backlog{}
 		for file := range snapshot.FilesOutside() {
 			outside.Note(file.Path)
 		}
 	}
-	if err = in.list(ctx); err == nil && !refused {
-		err = in.gatherEvidence(ctx, snapshot)
+	if err = in.list(ctx, snapshot, refusal); err == nil && !refused {
+		err = in.gather(ctx, snapshot)
 	}
 	if err != nil {
 		return report, err
 	}
-	in.count(now)
-	report.Row, report.References = ledger.Summarize(t, now), outside.Targets()
+	in.countUnneeded()
+	report.Row, report.References, report.Notes = ledger.Summarize(&in.totals, in.Now), outside.Registration(root.Table), []string{NoLedger}
 	if report.Refusal == delta.NoLog { // no version needs anything here
 		report.DriftKnown, report.DriftBytes = true, report.PhysicalBytes
 	}
 	if options.Files {
-		report.Files = in.findings(now)
+		report.Files = in.findings()
 	}
 	if options.Risks && !refused {
-		report.Risks = in.risks(now)
+		report.Risks = in.risks(in.Now)
 	}
 	return report, nil
 }
 
-func (in *inspection) list(ctx context.Context) error {
-	t, nested := &in.totals, map[string]bool{}
+func (in *inspection) sources() evidence.Sources {
+	t := in.totals
+	t.VacuumSettings = in.VacuumSettings
+	return evidence.Sources{Root: in.root, Totals: t, Clones: in.Others, At: in.Now, Periods: t.Periods(), Floor: t.VacuumSettings.Floor}
+}
+
+func (in *inspection) list(ctx context.Context, snapshot *delta.Snapshot, refusal *delta.Refusal) (err error) {
 	var blobs []blobstore.Blob
 	for page, err := range in.root.Pages(ctx, blobstore.Query{}) {
 		if err != nil {
 			return err
 		}
-		for _, blob := range page.Blobs {
-			if inner, _, isLog := delta.SplitLogPath(blob.Name); isLog && inner != "" {
-				nested[inner+"/"] = true
-			}
-		}
 		blobs = append(blobs, page.Blobs...)
 	}
-	t.Layout.Nested, in.stored = slices.Sorted(maps.Keys(nested)), make(map[string]classify.Stored, len(blobs))
-	var seen schema.Seen
+	in.stored = make(map[string]classify.Stored, len(blobs))
 	for _, blob := range blobs {
-		if in.stored[blob.Name] = job.Stored(blob); t.Layout.Owns(blob.Name) {
-			job.See(&seen, &t.Layout, blob)
-		}
+		in.stored[blob.Name] = job.Stored(blob)
 	}
-	t.Layout.NoteCreation(seen.OldestLogAt)
-	t.Writers, t.Delta.CommittedAt, t.Billed = seen.Writers, seen.CommittedAt, seen.Billed
-	return nil
+	in.totals, err = evidence.Count(ctx, in.sources(), snapshot, refusal, slices.Values(blobs))
+	return err
 }
 
-// gatherEvidence reads more than the snapshot only if some stored file is not live.
-func (in *inspection) gatherEvidence(ctx context.Context, snapshot *delta.Snapshot) (err error) {
-	t, now := &in.totals, in.totals.ReconciledAt
-	others := []string{}
+// gather reads more than the snapshot only if some stored file is not live.
+func (in *inspection) gather(ctx context.Context, snapshot *delta.Snapshot) (err error) {
+	t, others := &in.totals, []string{}
+	in.detached = map[string]bool{}
 	for path := range in.stored {
 		said, _ := snapshot.File(path)
 		for _, use := range said.Uses {
@@ -154,45 +141,26 @@ func (in *inspection) gatherEvidence(ctx context.Context, snapshot *delta.Snapsh
 			others = append(others, path)
 		}
 	}
-	if len(others) == 0 {
-		in.evidence = evidence.New(in.root, snapshot, t.Assessor(now), evidence.InterestIn(others))
-		return nil
+	if len(others) > 0 {
+		if err := in.readPast(ctx, snapshot, others); err != nil {
+			return err
+		}
 	}
-	if err := in.readPast(ctx, snapshot, others); err != nil {
-		return err
-	}
-	in.evidence = evidence.New(in.root, snapshot, t.Assessor(now), evidence.InterestIn(others))
-	in.detached = map[string]bool{}
 	for _, path := range others {
 		if described := t.Layout.Described(path); described != "" {
 			said, _ := snapshot.File(described)
 			in.detached[path] = !said.Live() && !in.stored[described].Present
 		}
 	}
-	if err := in.evidence.ReadOldest(ctx); err != nil {
+	in.logs = evidence.NewLogs(in.sources(), snapshot, evidence.InterestIn(others))
+	in.countNeeded()
+	in.logs.Totals = *t // with the faults that the count has shown
+	if in.gathered, err = evidence.GatherListed(ctx, in.logs); err != nil {
 		return err
 	}
-	tables := in.Others
-	if !in.Alone {
-		above, err := in.root.Above(ctx)
-		if err != nil && !auth.Denied(err) && !errors.Is(err, fs.ErrPermission) {
-			return err
-		}
-		tables = slices.Concat(tables, above)
-		for _, prefix := range t.Layout.Nested { // each may be a clone; one that cannot be read protects what is known of it
-			inner := in.root.At(in.root.Table.Prefix() + strings.TrimSuffix(prefix, "/"))
-			err := in.evidence.ReadOther(ctx, evidence.Other{Root: inner, Floor: t.VacuumSettings.Floor})
-			if _, refused := errors.AsType[*delta.Refusal](err); err != nil && !refused {
-				return err
-			}
-		}
-	}
-	for _, other := range tables {
-		err := in.evidence.ReadOther(ctx, evidence.Other{Root: other, Floor: t.VacuumSettings.Floor})
-		if _, refused := errors.AsType[*delta.Refusal](err); refused {
-			t.Obstacle = fmt.Sprintf("the table %s may need files of this one, and cannot be read: %v", other.Table, err)
-		} else if err != nil {
-			return err
+	for _, check := range [...]verdict.Check{in.gathered.Folder, in.gathered.Others} {
+		if check.Code != "" {
+			t.Findings = t.Findings.With(schema.FromOthers, check.Blocker)
 		}
 	}
 	return nil
@@ -223,91 +191,7 @@ func (in *inspection) readPast(ctx context.Context, snapshot *delta.Snapshot, pa
 		}
 		return false
 	})
-	in.past, t.Layout, t.Delta.Export = past.Files, past.Layout, cmp.Or(t.Delta.Export, schema.ReasonOf(past.Export))
+	in.past, t.Layout = past.Files, past.Layout
+	t.Delta.NoteView(past.Export)
 	return err
-}
-
-// files yields every file that is stored or needed. Each overwrites the last.
-func (in *inspection) files(yield func(*classify.File) bool) {
-	for file := range in.storedFiles {
-		if !yield(file) {
-			return
-		}
-	}
-	if in.evidence != nil {
-		in.unstored(in.evidence.Snapshot.Files())(yield)
-	}
-}
-
-func (in *inspection) storedFiles(yield func(*classify.File) bool) {
-	var file classify.File
-	for path, stored := range in.stored {
-		file = classify.File{Path: path, Stored: stored, Logged: in.past[path], Detached: in.detached[path]}
-		if in.evidence != nil {
-			var contradiction string
-			if file, contradiction = in.evidence.Describe(file); contradiction != "" && (in.totals.Contradiction == "" || contradiction < in.totals.Contradiction) {
-				in.totals.Contradiction = contradiction
-			}
-		}
-		if !yield(&file) {
-			return
-		}
-	}
-}
-
-// unstored yields those of the named files that are needed and not stored.
-func (in *inspection) unstored(named iter.Seq[delta.File]) iter.Seq[*classify.File] {
-	return func(yield func(*classify.File) bool) {
-		var file classify.File
-		for said := range named {
-			if _, stored := in.stored[said.Path]; stored || !said.Live() {
-				continue
-			}
-			if file.Path, file.Uses, file.VectorUses = said.Path, said.Uses, said.VectorUses; !yield(&file) {
-				return
-			}
-		}
-	}
-}
-
-func (in *inspection) count(now time.Time) {
-	t := &in.totals
-	t.Retained.Through = "end" // so that whatever is due counts as not planned yet
-	for file := range in.storedFiles {
-		verdict := t.Layout.Judge(file)
-		if t.Add(1, file, verdict.State); verdict.Clock != classify.Never {
-			t.Watermark(verdict.Clock).Count(1, file, verdict, t.Periods().Due(verdict.Wait, now), 0)
-		}
-	}
-	if in.evidence != nil {
-		in.countUnstored(in.evidence.Snapshot)
-	}
-}
-
-// countUnstored visits only the files that may be counted elsewhere. All the other adds that are not stored are missing.
-func (in *inspection) countUnstored(snapshot *delta.Snapshot) {
-	t, doubtful := &in.totals, snapshot.UnusualFiles()
-	if len(t.Layout.Nested) > 0 {
-		doubtful = snapshot.Files()
-	}
-	rest := classify.Count(snapshot.Size())
-	rest.Files, rest.Bytes = rest.Files-in.storedAdds.Files, rest.Bytes-in.storedAdds.Bytes
-	for file := range in.unstored(doubtful) {
-		t.Add(1, file, t.Layout.Judge(file).State)
-		for _, use := range file.Uses {
-			rest.Add(-1, use.Size)
-		}
-	}
-	t.Logical, t.Missing = t.Logical.Plus(rest), t.Missing.Plus(rest)
-}
-
-func (in *inspection) findings(now time.Time) []classify.Finding {
-	assessor, findings := in.totals.Assessor(now), []classify.Finding{}
-	for file := range in.files {
-		if finding := assessor.Assess(*file); finding.State.Counted() {
-			findings = append(findings, finding)
-		}
-	}
-	slices.SortFunc(findings, func(a, b classify.Finding) int { return cmp.Compare(a.Path, b.Path) })
-	return findings
 }

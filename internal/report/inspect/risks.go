@@ -33,12 +33,13 @@ const maxExamples = 3
 // that has no hidden part in its path.
 func (in *inspection) risks(now time.Time) []Risk {
 	layout, cutoff := in.totals.Layout, now.Add(-in.totals.Delta.Retention)
-	uniForm := strings.Contains(strings.ToLower(in.evidence.Snapshot.Metadata.Properties["delta.universalFormat.enabledFormats"]), "iceberg")
+	uniForm := strings.Contains(strings.ToLower(in.logs.Snapshot.Metadata.Properties["delta.universalFormat.enabledFormats"]), "iceberg")
 	streams := in.streamFolders()
 	risks := []Risk{nestedTable, streamState, iceberg, foreign}
-	for file := range in.files {
-		state := layout.Judge(file).State
-		if !file.Present || file.Needed() || state != classify.Foreign && state != classify.Outside || layout.Hidden(file.Path) ||
+	for path := range in.stored {
+		v := in.decide(in.known(path))
+		file, state := &v.File.File, v.State
+		if file.Needed() || state != classify.Foreign && state != classify.Outside || layout.Hidden(file.Path) ||
 			uniForm && strings.Contains("/"+file.Path+"/", "/metadata/") {
 			continue
 		}

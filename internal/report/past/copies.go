@@ -49,7 +49,7 @@ func (in *inquiry) searchOutside(ctx context.Context) error {
 			format.Files(unknown)))
 	}
 	for table, pathOf := range byContainer {
-		container, _ := in.deps.Lake.Root(table)
+		container := in.deps.Lake.Root(table)
 		if err := in.searchFolder(ctx, container.At(commonFolder(pathOf)), func(name string) string { return pathOf[name] }); err != nil {
 			return err
 		}

@@ -14,8 +14,10 @@ import (
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
+	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -81,7 +83,7 @@ type inquiry struct {
 // ReadErasure asks about the rows deleted up to version, in a table that has just been
 // relisted. It reads the log back to that version, and no further than its checkpoint.
 func ReadErasure(ctx context.Context, deps job.Deps, partition *ledger.Partition, version int64, progress job.Progress) (_ Erasure, err error) {
-	root, _ := deps.Lake.Root(partition.Table())
+	root := deps.Lake.Root(partition.Table())
 	in := &inquiry{deps: deps, root: root, partition: partition, progress: progress, totals: partition.Totals(), storage: evidence.NewStorage(root, deps.Lake)}
 	in.Erasure = Erasure{Account: root.Table.Account, Table: root.Table.String(), Version: version, Files: []File{}, Deleted: []File{}, Doubts: []string{}}
 	if in.orders, err = deps.Ledger.Orders(ctx); err != nil {
@@ -125,6 +127,7 @@ func (in *inquiry) describe(f *classify.File) File {
 
 func (in *inquiry) searchRows(ctx context.Context) error {
 	in.rows = map[string]schema.File{}
+	var stored []ledger.Entry
 	read := int64(0)
 	for row, err := range in.partition.Files(ctx, "") {
 		if err != nil {
@@ -136,12 +139,14 @@ func (in *inquiry) searchRows(ctx context.Context) error {
 		case !file.Present:
 			in.rows[file.Path] = row.File
 		case in.holds(file):
-			in.Files = append(in.Files, in.stillStored(file))
+			stored = append(stored, row)
 		case row.State == classify.Foreign:
 			in.foreign++
 		}
 	}
-	in.allowForDailyLimit()
+	if _, err := explain.Judge(ctx, in.deps, in.partition, stored, func(v *verdict.Verdict) { in.Files = append(in.Files, in.stillStored(v)) }); err != nil {
+		return err
+	}
 	// Rows of files that are gone expire, and may never have been made.
 	for said := range in.then.Files() {
 		if _, known := in.rows[said.Path]; !known && !in.totals.Layout.Owns(said.Path) {
@@ -211,12 +216,10 @@ func (in *inquiry) noteLimits(ctx context.Context) error {
 		in.Limits = append(in.Limits, fmt.Sprintf("The folder has %s that no writer of the table made; `deltaledger files %s --state foreign` lists them",
 			format.Files(in.foreign), schema.ShellQuote(in.Table)))
 	}
-	references, err := in.deps.Ledger.References(ctx)
+	registry, err := in.deps.Ledger.Registry(ctx, in.root.Table)
 	var clones []string
-	for _, reference := range references {
-		if evidence.ReachOf(reference, in.root.Table) == evidence.Likely {
-			clones = append(clones, reference.From.String())
-		}
+	for _, clone := range evidence.Clones(registry, in.root.Table) {
+		clones = append(clones, clone.Table.String())
 	}
 	if slices.Sort(clones); len(clones) > 0 {
 		in.Limits = append(in.Limits, "Clones may have rewritten the rows into files of their own, so delete them and ask there too: "+strings.Join(slices.Compact(clones), ", "))

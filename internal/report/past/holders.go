@@ -12,6 +12,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
 // readVersion takes a later version in place of one that the log has lost. What was deleted by then includes what was asked about.
@@ -44,8 +45,8 @@ func (in *inquiry) readVersion(ctx context.Context) error {
 	if !in.totals.Delta.Complete() || in.totals.FullScan.Active {
 		in.Doubts = append(in.Doubts, "The ledger has not finished counting the table's files; run this again")
 	}
-	if in.totals.Contradiction != "" {
-		in.Doubts = append(in.Doubts, "The log contradicts itself: "+in.totals.Contradiction)
+	if in.totals.Findings.Has(schema.Contradiction) {
+		in.Doubts = append(in.Doubts, "The log contradicts itself: "+in.totals.Findings.Reason())
 	}
 	return err
 }

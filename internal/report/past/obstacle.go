@@ -4,12 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/deltaledger/deltaledger/internal/classify"
-	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 )
 
 // Obstacle is why a file that holds deleted rows still exists.
@@ -31,10 +30,9 @@ const (
 )
 
 // stillStored says what keeps a file, what would help, and whether waiting does.
-func (in *inquiry) stillStored(f *classify.File) File {
-	t, now, table := &in.totals, in.deps.Now().UTC(), schema.ShellQuote(in.Table)
-	file, finding, verdict := in.describe(f), t.Assessor(now).Assess(*f), t.Layout.Judge(f)
-	dueAt := t.Periods().DueAt(verdict.Wait)
+func (in *inquiry) stillStored(v *verdict.Verdict) File {
+	f, now, table := &v.File.File, in.deps.Now().UTC(), schema.ShellQuote(in.Table)
+	file, finding := in.describe(f), v.Finding()
 	file.Obstacle, file.Reason = Retention, finding.Reason
 	file.Remedy = fmt.Sprintf("wait until they are due; `deltaledger vacuum %s --retain 0 --no-retention-check` takes them now, and all time travel with them", table)
 	vacuum := fmt.Sprintf("run `deltaledger vacuum %s`", table)
@@ -43,7 +41,7 @@ func (in *inquiry) stillStored(f *classify.File) File {
 		file.Remedy = "wait until they are due, though " + vacuum
 	}
 	switch {
-	case verdict.State == classify.Orphan || verdict.State == classify.Foreign:
+	case v.State == classify.Orphan || v.State == classify.Foreign:
 		file.Obstacle, file.Remedy = Orphan, "wait for the orphan grace, or delete them by hand once no write is under way"
 	case !f.ChangedAt.IsZero() || f.RemovedAt.IsZero():
 		file.Obstacle, file.Remedy = ChangeData, "wait for the longer of the retention and the orphan grace; the change feed has the deleted rows until then"
@@ -54,92 +52,52 @@ func (in *inquiry) stillStored(f *classify.File) File {
 		file.Remedy = vacuum
 	}
 
-	unheld := *t
-	unheld.Hold = schema.Hold{}
-	switch status, reason := unheld.Status(now); {
-	case verdict.State == classify.Live && !in.later[f.Path] && !in.unmasked[f.Path]:
+	switch blocker, limit := v.Find(classify.KeptByBlocker), v.Find(classify.KeptByLimit); {
+	case v.State == classify.Live && !in.later[f.Path] && !in.unmasked[f.Path]:
 		file.Obstacle, file.Reason = DeletionVector, fmt.Sprintf("a deletion vector only hides %s of it", format.Count(file.MaskedRows, "row"))
 		file.Remedy = "run REORG TABLE … APPLY (PURGE), then vacuum once the retention has passed"
 		return file
-	case verdict.State == classify.Live:
+	case v.State == classify.Live:
 		file.Obstacle, file.Reason, file.Remedy = Restored, "a later commit put its rows back into the table", "delete the rows again"
 		return file
-	case status != schema.StatusOK:
-		file.Obstacle, file.Remedy = Blocked, "clear what blocks the table: "+reason
-		return file
-	case verdict.Clock == classify.Never:
+	case blocker.Keeps():
+		file.Obstacle, file.Remedy = Blocked, "clear what blocks the table: "+blocker.Who
+	case v.DueAt.IsZero():
 		if file.Remedy = "delete them by hand, since no vacuum will"; file.Obstacle != Orphan {
 			file.Obstacle = Blocked
 		}
-		return file
-	case t.Hold.Active(now) || f.NeededBy != "":
-		var until time.Time
-		file.Obstacle = Held
-		if file.Remedy, until = in.heldBy(f); until.IsZero() {
-			return file
-		}
-		dueAt = classify.Latest(dueAt, until)
+	case v.Find(classify.KeptByHold).Keeps() || v.Need().Keeps():
+		file.Obstacle, file.Remedy = Held, in.release(v.Need())
 	case f.Failure != "":
 		file.Obstacle, file.Remedy = Failed, "clear the cause, such as a lease or an immutability policy; then "+vacuum
 		return file
-	}
-	if limit := t.VacuumSettings.MaxBytes; limit > 0 && f.Bytes > limit {
+	case limit.Keeps() && limit.Until.IsZero():
 		file.Obstacle, file.Remedy = Blocked, "raise the policy's maxDeleteBytesPerDay, which is less than one such file"
-		return file
+	case limit.Keeps() && finding.Reclaimable:
+		file.Remedy = "wait for the policy's daily limit, or raise it"
 	}
-	if in.cannotWait() == "" {
-		file.ErasedBy = classify.Latest(dueAt, now, t.Vacuum.RestUntil).AddDate(0, 0, in.protection.SoftDeleteDays)
+	if freeAt := v.FreeAt(now); !freeAt.IsZero() && in.cannotWait() == "" {
+		file.ErasedBy = classify.Latest(freeAt, in.totals.Vacuum.RestUntil).AddDate(0, 0, in.protection.SoftDeleteDays)
 	}
 	return file
 }
 
-// allowForDailyLimit delays the stored files that the policy's limit has no room for when they fall due.
-func (in *inquiry) allowForDailyLimit() {
-	s := in.totals.VacuumSettings
-	slices.SortStableFunc(in.Files, func(a, b File) int { return a.ErasedBy.Compare(b.ErasedBy) })
-	var day time.Time
-	var spent classify.Count
-	for i := range in.Files {
-		file := &in.Files[i]
-		if file.ErasedBy.IsZero() {
-			continue
-		}
-		full := s.MaxFiles > 0 && spent.Files >= s.MaxFiles || s.MaxBytes > 0 && spent.Bytes+file.Bytes > s.MaxBytes
-		if next := day.Add(24 * time.Hour); full || !file.ErasedBy.Before(next) {
-			day, spent = classify.Latest(next, file.ErasedBy), classify.Count{}
-		}
-		spent.Add(1, file.Bytes)
-		file.ErasedBy = classify.Latest(file.ErasedBy, day)
+// release says how to let go of a file that the table's holds keep, or that somebody needs.
+func (in *inquiry) release(need classify.Keep) string {
+	if need.Keeps() && need.Order == "" {
+		return need.Who + " needs them; delete the rows there too and let its retention pass, or drop it"
 	}
-}
-
-// heldBy returns how to let a held file go, and when that happens by itself, if it does.
-func (in *inquiry) heldBy(f *classify.File) (remedy string, until time.Time) {
-	var releases []string
-	pinned, endless := false, false
-	for _, order := range in.orders.On(in.root.Table, in.deps.Now()) {
-		names := f.NeededBy == (&evidence.Pin{Order: order}).String()
-		if pinned = pinned || names; names || !order.Kind.IsPin() {
-			releases = append(releases, "`"+order.Release()+"`")
-		}
-		// A row names only one of the pins that keep it.
-		if f.NeededBy != "" || !order.Kind.IsPin() {
-			until, endless = classify.Latest(until, order.Until), endless || order.Until.IsZero()
-		}
-	}
-	remedy = "if they may go, run " + strings.Join(slices.Compact(slices.Sorted(slices.Values(releases))), " and ")
+	var commands []string
+	remedy := "if they may go, run "
 	for _, order := range in.orders.All {
-		if order.Active(in.deps.Now()) && f.NeededBy == (&evidence.Pin{Order: order}).String()+" on "+order.Tables {
-			return f.NeededBy + " keeps them; if they may go, run `" + order.Release() + "`", time.Time{}
+		covers := order.Covers(in.root.Table)
+		if order.ID == need.Order || order.Kind == schema.HoldOrder && order.Active(in.deps.Now()) && covers {
+			if commands = append(commands, "`"+order.Release()+"`"); !covers {
+				remedy = need.Who + " keeps them; " + remedy
+			}
 		}
 	}
-	switch {
-	case f.NeededBy != "" && !pinned:
-		return f.NeededBy + " needs them; delete the rows there too and let its retention pass, or drop it", time.Time{}
-	case endless:
-		return remedy, time.Time{}
-	}
-	return remedy, until
+	return remedy + strings.Join(slices.Compact(slices.Sorted(slices.Values(commands))), " and ")
 }
 
 // cannotWait says why a file that falls due is not erased by a time that can be told, if that is so.

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
-	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/ledger"
 )
@@ -37,24 +36,4 @@ func AfterVacuum(ctx context.Context, l *ledger.Ledger, root blobstore.Root, rem
 		at, err = timeOf(ctx, log, oldest)
 	}
 	return oldest, at, err
-}
-
-// ObeyLedger sets what the ledger knows that keeps files from a vacuum.
-func (o *Options) ObeyLedger(ctx context.Context, partition *ledger.Partition) error {
-	t := partition.Totals()
-	o.Blocked, o.Kept = o.Blocked || t.Obstacle != "" || t.Contradiction != "" || t.OrdersLost != "", map[string]bool{}
-	for _, clock := range classify.Clocks {
-		for entry, err := range partition.Waiting(ctx, clock, "") {
-			if err != nil {
-				return err
-			}
-			if !t.PeriodsUnder(o.VacuumSettings).Due(entry.Wait(), o.Now) {
-				break
-			}
-			if entry.NeededBy != "" {
-				o.Kept[entry.Path] = true
-			}
-		}
-	}
-	return nil
 }

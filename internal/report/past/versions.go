@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +16,8 @@ import (
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/report/format"
-	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/report/inspect"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 )
 
 // None stands for a version where there is no such version.
@@ -37,28 +39,26 @@ type Versions struct {
 	UncheckedFiles int64
 	// Limits are what else may stop a reader.
 	Limits []string
+	// Notes say what the figures cannot show.
+	Notes []string `json:",omitzero"`
 }
 
 // Options are what [ReadVersions] needs besides the table.
 type Options struct {
-	// Lake is where files outside the root are looked up. It may be nil.
-	Lake           blobstore.Accounts
-	VacuumSettings schema.VacuumSettings
-	// Blocked and Kept are what only a ledger knows: a hold, and the files that pins or other tables need.
-	Blocked  bool
-	Kept     map[string]bool
-	Now      time.Time
+	// Sources need the time and the vacuum's settings. With a ledger, holds, pins and clones count too.
+	evidence.Sources
 	Progress job.Progress
 }
 
 // search is one walk from the latest commit down, until every floor is found.
 type search struct {
 	Options
-	root     blobstore.Root
-	log      *delta.Log
-	latest   *delta.Snapshot
-	storage  *evidence.Storage
-	assessor classify.Assessor
+	root    blobstore.Root
+	log     *delta.Log
+	latest  *delta.Snapshot
+	storage *evidence.Storage
+	// gathered is read when the first file is met whose retention has passed.
+	gathered *evidence.Gathered
 	// checkpoints are in ascending order. Every commit above gap exists.
 	checkpoints []int64
 	gap         int64
@@ -89,6 +89,7 @@ func (f *floor) stopAt(version int64, reason string) {
 // ReadVersions takes one listing, and reads commits back only as far as the answer.
 func ReadVersions(ctx context.Context, root blobstore.Root, options Options) (v Versions, err error) {
 	s := &search{Options: options, root: root, log: root.Log(), storage: evidence.NewStorage(root, options.Lake), removed: map[string]bool{}}
+	s.Root = root
 	// The log comes first, so that no file it names can be too new for the listing.
 	s.Progress("reading the log", 0, 0)
 	if s.latest, err = s.log.Snapshot(ctx); err != nil {
@@ -120,7 +121,9 @@ func ReadVersions(ctx context.Context, root blobstore.Root, options Options) (v 
 	if v.OldestAt, err = timeOf(ctx, s.log, v.OldestVersion); err == nil {
 		v.OldestAfterVacuumAt, err = timeOf(ctx, s.log, v.OldestAfterVacuum)
 	}
-	v.Limits = s.limits(v)
+	if v.Limits = s.limits(v); s.Ledger == nil {
+		v.Notes = []string{inspect.NoLedger}
+	}
 	return v, err
 }
 
@@ -129,25 +132,14 @@ func (s *search) list(ctx context.Context) error {
 	if err := s.storage.List(ctx, s.Progress); err != nil {
 		return err
 	}
-	view, err := s.latest.View(ctx)
-	t := schema.Totals{VacuumSettings: s.VacuumSettings, ListedAt: s.Now}
-	t.AcceptLog(s.latest, view, false, s.Now)
-	var seen schema.Seen
+	var err error
+	s.Totals, err = evidence.Count(ctx, s.Sources, s.latest, nil, maps.Values(s.storage.Listed))
+	s.Periods, s.Floor = s.Totals.Periods(), s.Totals.VacuumSettings.Floor
 	for name := range s.storage.Listed {
-		if inner, version, isLog := delta.SplitLogPath(name); isLog && inner != "" && !slices.Contains(t.Layout.Nested, inner+"/") {
-			t.Layout.Nested = append(t.Layout.Nested, inner+"/")
-		} else if isLog && inner == "" && strings.Contains(name, ".checkpoint.") && version <= s.latest.Position.Version {
+		if inner, version, isLog := delta.SplitLogPath(name); isLog && inner == "" && strings.Contains(name, ".checkpoint.") && version <= s.latest.Position.Version {
 			s.checkpoints = append(s.checkpoints, version)
 		}
 	}
-	for name, blob := range s.storage.Listed {
-		if t.Layout.Owns(name) {
-			job.See(&seen, &t.Layout, blob)
-		}
-	}
-	t.Writers, t.Delta.CommittedAt, t.Delta.Backlog = seen.Writers, seen.CommittedAt, schema.Backlog{}
-	s.assessor = t.Assessor(s.Now)
-	s.assessor.Blocked = s.assessor.Blocked || s.Blocked
 	slices.Sort(s.checkpoints)
 	s.checkpoints = slices.Compact(s.checkpoints)
 	for s.gap = s.latest.Position.Version; s.gap >= 0 && !s.storage.Lacks(fmt.Sprintf("%s/%020d.json", delta.LogFolder, s.gap)); {
@@ -245,7 +237,11 @@ func (s *search) visit(ctx context.Context, commit *delta.Commit, hasEarlier boo
 	if s.afterVacuum.found {
 		return nil
 	}
-	path, err := s.neededBefore(ctx, version, s.due(commit))
+	due, err := s.due(ctx, commit)
+	if err != nil {
+		return err
+	}
+	path, err := s.neededBefore(ctx, version, due)
 	if path != "" {
 		s.afterVacuum.stopAt(version, "")
 	}
@@ -263,20 +259,41 @@ func filesOf(actions []delta.Action) (paths []string) {
 }
 
 // due returns the files that a vacuum would take now, and that this commit was the last to remove.
-func (s *search) due(commit *delta.Commit) (paths []string) {
+func (s *search) due(ctx context.Context, commit *delta.Commit) (paths []string, _ error) {
 	for i, remove := range commit.Removes {
 		for _, path := range filesOf(commit.Removes[i : i+1]) {
 			blob, stored := s.storage.Listed[path]
-			if said, _ := s.latest.File(path); !stored || said.Live() || s.Kept[path] || s.removed[path] {
+			if said, _ := s.latest.File(path); !stored || said.Live() || s.removed[path] {
 				continue
 			}
 			s.removed[blob.Name] = true
-			if s.assessor.Assess(classify.File{Path: path, Stored: job.Stored(blob), Logged: evidence.Removal(commit, remove)}).Reclaimable {
+			file := classify.File{Path: path, Stored: job.Stored(blob), Logged: evidence.Removal(commit, remove)}
+			if !s.Periods.Due(s.Totals.Layout.Judge(&file).Wait, s.At) {
+				continue
+			}
+			if err := s.gather(ctx); err != nil {
+				return nil, err
+			}
+			if v := s.gathered.Decide(file, verdict.Rules{Periods: s.Periods, Hold: s.Totals.Hold}); v.Reclaimable() {
 				paths = append(paths, path)
 			}
 		}
 	}
-	return paths
+	return paths, nil
+}
+
+func (s *search) gather(ctx context.Context) (err error) {
+	if s.gathered != nil {
+		return nil
+	}
+	var unneeded []string
+	for path := range s.storage.Listed {
+		if said, _ := s.latest.File(path); !said.Live() && !strings.HasPrefix(path, delta.LogFolder+"/") {
+			unneeded = append(unneeded, path)
+		}
+	}
+	s.gathered, err = evidence.GatherListed(ctx, evidence.NewLogs(s.Sources, s.latest, evidence.InterestIn(unneeded)))
+	return err
 }
 
 // maxFalseAlarms bounds the snapshots read to check removes. Past it, the answer may be too late, never too early.
@@ -340,9 +357,9 @@ func (s *search) limits(v Versions) []string {
 		limits = append(limits, "Some files of these versions are in the Archive tier, and must be rehydrated first")
 	}
 	if retention, refusal := s.latest.Metadata.Retention(); refusal == nil && v.OldestVersion != None && v.OldestVersion < v.Version &&
-		v.OldestAt.Before(s.Now.Add(-retention)) {
+		v.OldestAt.Before(s.At.Add(-retention)) {
 		limits = append(limits, fmt.Sprintf("Spark refuses time travel to before %s (delta.deletedFileRetentionDuration), even though the files exist",
-			classify.Moment(s.Now.Add(-retention))))
+			classify.Moment(s.At.Add(-retention))))
 	}
 	return limits
 }

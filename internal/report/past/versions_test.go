@@ -28,7 +28,7 @@ func want[T comparable](t *testing.T, what string, got, wanted T) {
 func versions(t *testing.T, r *rig.Rig, hook intercept.Hook) past.Versions {
 	t.Helper()
 	e := r.Engine(settings.Text{}, hook)
-	root, _ := e.Lake.Root(r.Container.At("t"))
+	root := e.Lake.Root(r.Container.At("t"))
 	v, err := past.ReadVersions(t.Context(), root, past.Options{Lake: e.Lake, VacuumSettings: e.Settings.VacuumFor(root.Table), Now: r.Now(), Progress: job.Silent})
 	r.Must(err)
 	return v
@@ -165,7 +165,7 @@ func TestAVacuumKnowsItsFloorWithoutReadingCommits(t *testing.T) {
 	_, err = e.Vacuum(t.Context(), table.Table, engine.Request{Options: vacuum.Options{Delete: true}})
 	r.Must(err)
 	calls.Take()
-	root, _ := e.Lake.Root(table.Table)
+	root := e.Lake.Root(table.Table)
 	oldest, _, err := past.AfterVacuum(t.Context(), e.Ledger, root, 951)
 	r.Must(err)
 	want(t, "the floor once the pinned file goes too", oldest, 999)

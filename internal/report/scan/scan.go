@@ -18,6 +18,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/evidence/stream"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/report/bill"
+	"github.com/deltaledger/deltaledger/internal/report/inspect"
 	"github.com/deltaledger/deltaledger/internal/settings"
 )
 
@@ -161,5 +162,5 @@ func (s *scanner) rank(result *Result) {
 	}
 	result.DriftBytes, result.ReclaimableBytes, result.DriftCost = result.Sum.DriftBytes, result.Sum.ReclaimableBytes, result.Sum.DriftCost
 	slices.Sort(s.notes)
-	result.Notes = slices.Compact(s.notes)
+	result.Notes = append(slices.Compact(s.notes), inspect.NoLedger)
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
-	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/report/inspect"
@@ -27,7 +26,7 @@ type inspected struct {
 	ledger.Row
 	Refusal    delta.Cause
 	listed     tally
-	references []address.Table
+	references schema.Registration
 	id         string
 	// ownRetention is what other engines' vacuums go by. The row's has our floor.
 	ownRetention time.Duration
@@ -85,7 +84,7 @@ func (s *scanner) inspect(ctx context.Context, at place, l *listing, clones []bl
 		report = inspect.Report{Row: ledger.Row{
 			Account: root.Table.Account, Version: -1, VacuumMode: string(vacuumSettings.Mode), ReconciledAt: s.Now.UTC(), ListedAt: s.Now.UTC(),
 			PhysicalFiles: files, PhysicalBytes: bytes, ForeignFiles: files, ForeignBytes: bytes, LogFiles: log.files, LogBytes: log.bytes(),
-			Status: schema.StatusBlocked, Reason: "the table could not be read: " + err.Error(),
+			Status: schema.StatusBlocked, Blockers: string(schema.UnreadableLog), Reason: "the table could not be read: " + err.Error(),
 		}}
 	}
 	t := &inspected{place: at, Row: report.Row, Refusal: report.Refusal, listed: all, references: report.References}
@@ -122,21 +121,15 @@ func (s *scanner) inspectAfresh(ctx context.Context, known *inspected, clones []
 // protectSources inspects again each table whose files another one names, now that all are known.
 func (s *scanner) protectSources(ctx context.Context) error {
 	tables := slices.SortedFunc(maps.Values(s.tables), func(a, b *inspected) int { return strings.Compare(a.prefix, b.prefix) })
-	var references []schema.Reference
-	for _, clone := range tables {
-		for _, target := range clone.references {
-			references = append(references, schema.Reference{From: s.at(clone.prefix), Target: target})
-		}
-	}
+	referrers := slices.DeleteFunc(slices.Clone(tables), func(table *inspected) bool { return len(table.references.References) == 0 })
 	for i, source := range tables {
 		if source.RemovedFiles+source.OrphanFiles == 0 {
 			continue
 		}
 		var clones []blobstore.Root
-		for _, reference := range references {
-			repeated := len(clones) > 0 && clones[len(clones)-1].Table == reference.From
-			if !repeated && evidence.ReachOf(reference, s.at(source.prefix)) == evidence.Likely {
-				clones = append(clones, s.root.At(reference.From.Path))
+		for _, clone := range referrers {
+			if evidence.ReachOf(clone.references, s.at(source.prefix)) == evidence.Likely {
+				clones = append(clones, s.root.At(clone.references.Table.Path))
 			}
 		}
 		if len(clones) == 0 {

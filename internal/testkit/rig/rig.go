@@ -165,8 +165,8 @@ func (r *Rig) Engine(text settings.Text, hook intercept.Hook) *engine.Engine {
 		log = slog.New(slog.DiscardHandler)
 	}
 	return engine.New(job.Deps{
-		Ledger: ledger.New(store, r.LedgerName, r.Now, r.Jitter), Lake: blobstore.Accounts{r.Container.Account: account}, Now: r.Now, Log: log,
-	}, s)
+		Ledger: ledger.New(store, r.LedgerName, r.Now, r.Jitter), Now: r.Now, Log: log,
+	}, blobstore.Accounts{r.Container.Account: account}, s)
 }
 
 // Decode puts events through their JSON form.

@@ -15,6 +15,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -248,7 +249,7 @@ func (w *world) checkSweptClean(t *table) {
 	contradiction := outerTotals.Totals().Contradiction
 	outerDoubts := outerHasLog && contradiction != "" && w.mayDoubtCheckpoint(w.tables[outer], contradiction)
 	inDoubt := map[string]bool{} // what a dropped or doubting outer table needed, and the vectors that a clone's lying checkpoint may have lost
-	left, err := explain.Files(context.Background(), partition, time.Now(), func(f classify.Finding) bool {
+	left, err := explain.Files(context.Background(), partition, time.Now(), func(f verdict.Finding) bool {
 		leftByOuter := (!outerHasLog || outerDoubts) && strings.Contains(f.Reason, "the table lake/"+outer+" needs it")
 		inDoubt[f.Path] = leftByOuter || classify.IsVector(f.Path) && strings.Contains(f.Reason, "kept because the table") && slices.ContainsFunc(slices.Collect(maps.Values(w.tables)), (*table).misleads)
 		return (f.State == classify.Removed || f.State == classify.Orphan) && !w.needed(t.Prefix()+f.Path) && !inDoubt[f.Path]

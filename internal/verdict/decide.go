@@ -1,0 +1,64 @@
+// Package verdict says whether a file may go, when, and what keeps it. Every command, page and
+// event shows this answer, and the deleter acts on no other. It does no I/O and reads no clock.
+package verdict
+
+import (
+	"time"
+
+	"github.com/deltaledger/deltaledger/internal/classify"
+)
+
+// Decide gives each file of the evidence its verdict. A file may go if it is removed or
+// an orphan, and nothing below keeps it.
+func Decide(evidence Evidence, rules Rules, now time.Time) []Verdict {
+	blocked, reason := evidence.blocked()
+	verdicts := make([]Verdict, len(evidence.Files))
+	for i := range evidence.Files {
+		file, v := &evidence.Files[i], &verdicts[i]
+		*v = Verdict{File: file, Class: evidence.Layout.Judge(&file.File), StandIn: evidence.Oldest.Reason}
+		if !v.State.Unneeded() {
+			continue // the current version needs it, it is part of the log, or it is not stored here
+		}
+		v.DueAt, v.Cutoff = rules.DueAt(v.Wait), rules.Cutoff(v.Clock, now)
+
+		switch {
+		case v.Undated != "": // it is not known to be the table's, so no wait ever ends
+			v.keep(classify.Keep{By: v.Undated})
+		case !rules.Due(v.Wait, now):
+			v.keep(classify.Keep{By: waitsFor(v, rules.Periods), Until: v.DueAt})
+		case file.NamedSince:
+			v.keep(classify.Keep{By: classify.KeptByRetention, Who: "a new commit", Until: now.Add(rules.Retention)})
+		case file.InOldest: // whatever time its writer gave the removal
+			v.keep(classify.Keep{By: classify.KeptByRetention, Who: evidence.oldestVersion(), Until: now.Add(rules.Retention)})
+		}
+		if file.Need.Keeps() { // a pin, a stream or another table
+			v.keep(file.Need)
+		}
+		if rules.Hold.Active(now) {
+			v.keep(classify.Keep{By: classify.KeptByHold, Who: rules.Hold.String(), Until: rules.Hold.Until})
+		}
+		if blocked { // by a fault of the table, or by a check that is not proved
+			v.keep(classify.Keep{By: classify.KeptByBlocker, Who: reason})
+		}
+	}
+
+	// The last two causes say that a file is reclaimable, and that deltaledger may not take it today.
+	applyLimit(verdicts, rules, now)
+	for i := range verdicts {
+		if v := &verdicts[i]; v.State.Unneeded() && rules.Forbidden != "" {
+			v.keep(classify.Keep{By: classify.KeptByPolicy, Who: rules.Forbidden})
+		}
+	}
+	return verdicts
+}
+
+// waitsFor names the wait of a file that is not due yet.
+func waitsFor(v *Verdict, periods classify.Periods) classify.KeptBy {
+	switch f := v.File; {
+	case v.Since.After(classify.Latest(f.WrittenAt, f.RemovedAt, f.ChangedAt)):
+		return classify.KeptByUnknownPast
+	case v.Clock == classify.ByGrace && periods.Grace >= periods.Retention:
+		return classify.KeptByGrace
+	}
+	return classify.KeptByRetention
+}
