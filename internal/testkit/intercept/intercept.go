@@ -2,12 +2,15 @@
 package intercept
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"strings"
 	"time"
 
+	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 )
@@ -36,6 +39,12 @@ type Call struct {
 	Target string
 }
 
+// InLake reports whether the call goes to the lake, and not to the ledger.
+func (c Call) InLake() bool { return c.Verb != Get && c.Verb != Query && c.Verb != Transact }
+
+// Under reports whether the call is for a blob or a listing below folder, which ends in a slash.
+func (c Call) Under(folder string) bool { return c.InLake() && strings.HasPrefix(c.Target, folder) }
+
 // Fault is what happens to a call.
 type Fault int
 
@@ -46,20 +55,28 @@ const (
 	LoseReply       // a write is applied, and then fails
 	Repeat          // a write is applied, and sent again as the SDK does when a reply is lost
 	EmptyPage       // a page is empty and continues
+	Deny            // it is answered with 403, and does nothing
 )
 
 // ErrInjected is the error of a failed call.
 var ErrInjected = errors.New("503 ServerBusy (injected)")
+
+// ErrDenied is the error of a denied call.
+var ErrDenied error = auth.Refused("injected", http.StatusForbidden, "AuthorizationPermissionMismatch")
 
 // Hook runs before each call.
 type Hook func(context.Context, Call) Fault
 
 func (h Hook) decide(ctx context.Context, verb Verb, target string) (Fault, error) {
 	fault := h(ctx, Call{verb, target})
-	if fault == Reject {
+	switch fault {
+	case Reject:
 		return fault, ErrInjected
+	case Deny:
+		return fault, ErrDenied
+	default:
+		return fault, ctx.Err()
 	}
-	return fault, ctx.Err()
 }
 
 // again marks the continuation of an empty page that stands for the real one.
@@ -167,7 +184,7 @@ func (c container) Delete(ctx context.Context, names []string, cutoff time.Time)
 	}
 	results := make([]blobstore.Result, len(names))
 	for i := range results {
-		results[i].Err = ErrInjected
+		results[i].Err = cmp.Or(err, ErrInjected)
 	}
 	return results
 }
