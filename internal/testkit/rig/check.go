@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 	"github.com/deltaledger/deltaledger/internal/classify"
@@ -117,17 +120,72 @@ func (r *Rig) CheckExact(table address.Table) ledger.Row {
 	r.Must(err)
 	report, err := inspect.Table(ctx, r.Root(table.Path), inspect.Options{VacuumSettings: t.VacuumSettings, Now: t.ReconciledAt, Files: true})
 	r.Must(err)
-	_, err = r.Root(table.Path).Log().Commit(ctx, 0)
-	row, differences := r.Row(table), allowForMemory(&report, t, rows, err != nil)
+	row, differences := r.Row(table), allowForMemory(&report, memory{t, r.firstCommit(table)}, rows)
 	if figures(row) != figures(report.Row) {
 		r.Fatalf("%s (%s %s)\nledger:  %s\ninspect: %s\n%s", table, row.Status, row.Reason, figures(row), figures(report.Row), differences)
 	}
 	return row
 }
 
+// firstCommit is the lowest version whose commit is still stored.
+func (r *Rig) firstCommit(table address.Table) int64 {
+	for _, name := range r.Names(table.Prefix() + delta.LogFolder + "/0") {
+		if _, version, isLog := delta.SplitLogPath(name); isLog && strings.HasSuffix(name, ".json") {
+			return version
+		}
+	}
+	return math.MaxInt64
+}
+
+// memory is what the ledger knows of a table, and inspect cannot.
+type memory struct {
+	schema.Totals
+	firstCommit int64
+}
+
+// explainsState reports whether the ledger has cause to give a file another state than inspect does.
+func (m memory) explainsState(file schema.File, ours, theirs classify.State) bool {
+	cleaned := m.firstCommit > 0
+	switch {
+	case ours == classify.Removed && (theirs == classify.Orphan || theirs == classify.Foreign):
+		// The commit that named it has been cleaned up.
+		return max(file.RemovedIn, file.ChangedIn) < m.firstCommit
+	case ours == classify.Orphan && theirs == classify.Foreign:
+		// So have those that showed the table's age, or that it once wrote to such a folder.
+		return cleaned
+	case ours == classify.Foreign && theirs == classify.Orphan:
+		// It lies where a nested table was.
+		return file.Abandoned || slices.ContainsFunc(m.Layout.Abandoned, func(prefix string) bool { return strings.HasPrefix(file.Path, prefix) })
+	}
+	return false
+}
+
+// explainsDate reports whether the ledger has cause to call a file due when inspect does not, or the reverse.
+func (m memory) explainsDate(file schema.File, ours, theirs classify.Finding) bool {
+	// An event's time is not exactly its blob's.
+	if ours.EligibleAt.Sub(m.ReconciledAt).Abs() < 2*time.Second {
+		return true
+	}
+	forgotten := max(file.RemovedIn, file.ChangedIn) < m.firstCommit && m.firstCommit > 0
+	if ours.Reclaimable {
+		// Inspect has to count from the oldest log file.
+		return forgotten && theirs.EligibleAt.After(ours.EligibleAt)
+	}
+	// Inspect sees no hold, pin or clone, nor that a file left the table unseen, nor a removal that was dated ahead.
+	datedAhead := forgotten && file.RemovedAt.After(theirs.EligibleAt.Add(-m.Periods().Retention))
+	return file.NeededBy != "" || m.Assessor(m.ReconciledAt).Blocked || !file.BlindUntil.IsZero() || datedAhead
+}
+
+func (m memory) explains(file schema.File, ours, theirs classify.Finding) bool {
+	if ours.State != theirs.State {
+		return m.explainsState(file, ours.State, theirs.State)
+	}
+	return m.explainsDate(file, ours, theirs)
+}
+
 // allowForMemory moves inspect's figures for the files of which only the ledger
 // can know the truth. It describes every other difference.
-func allowForMemory(report *inspect.Report, t schema.Totals, rows []tablestore.Entity, logCleaned bool) (differences string) {
+func allowForMemory(report *inspect.Report, m memory, rows []tablestore.Entity) (differences string) {
 	move := func(sign int64, f classify.Finding) {
 		for counts, figure := range map[[2]*int64]bool{
 			{&report.RemovedFiles, &report.RemovedBytes}: f.State == classify.Removed, {&report.OrphanFiles, &report.OrphanBytes}: f.State == classify.Orphan,
@@ -138,7 +196,7 @@ func allowForMemory(report *inspect.Report, t schema.Totals, rows []tablestore.E
 			}
 		}
 	}
-	assessor, inspected := t.Assessor(t.ReconciledAt), map[string]classify.Finding{}
+	assessor, inspected := m.Assessor(m.ReconciledAt), map[string]classify.Finding{}
 	for _, f := range report.Files {
 		inspected[f.Path] = f
 	}
@@ -151,10 +209,7 @@ func allowForMemory(report *inspect.Report, t schema.Totals, rows []tablestore.E
 		if !ours.State.Counted() || ours.State == theirs.State && ours.Reclaimable == theirs.Reclaimable {
 			continue
 		}
-		// An event's time is not exactly its blob's.
-		borderline := ours.EligibleAt.Sub(t.ReconciledAt).Abs() < 2*time.Second
-		heldBack := file.NeededBy != "" || !file.BlindUntil.IsZero() || assessor.Blocked || len(t.Layout.Abandoned) > 0
-		if logCleaned || borderline || heldBack && !ours.Reclaimable {
+		if m.explains(file, ours, theirs) {
 			move(-1, theirs)
 			move(1, ours)
 		} else {

@@ -1,13 +1,11 @@
 package simulation
 
 import (
-	"context"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 	"github.com/deltaledger/deltaledger/ledger"
 )
@@ -17,8 +15,9 @@ type losses struct {
 	// damaged are the partitions whose totals need not be the sum of their rows until they are rebuilt.
 	damaged              map[string]bool
 	rowsLost, totalsLost bool
-	summariesLost        bool
-	tablesLost           []string
+	// lostBeforeFirstJob means that a table may be in no list. Only its next commit or a search brings it back.
+	lostBeforeFirstJob bool
+	tablesLost         []string
 }
 
 // record is how much of a table's past the ledger has had the chance to keep.
@@ -29,7 +28,7 @@ type record struct {
 	lostRows map[string]bool
 }
 
-func (t *table) loseRecord() { t.from, t.through = t.oldest, -1 }
+func (t *table) loseRecord() { t.from, t.through, t.changedAt = t.oldest, -1, time.Now() }
 
 // evidenceFrom is the first version of which the log or the ledger can still say whether it had the file.
 func (t *table) evidenceFrom(blob string) int64 {
@@ -64,13 +63,17 @@ func (w *world) loseTable(n int) {
 	w.Wipe(suffix)
 	switch w.tablesLost = append(w.tablesLost, suffix); suffix {
 	case "":
-		w.summariesLost = true
+		w.noteSummariesLost()
 	case "Files":
 		w.totalsLost = true
 		for _, t := range w.tables {
 			t.loseRecord()
+			t.lostTotals = true
 		}
 	case "Policy":
+		for _, t := range w.tables {
+			t.lostRegistry = true
+		}
 		for _, o := range w.orders {
 			if o.binds(0) && o.kind != ordersLost {
 				o.until = time.Now()
@@ -78,7 +81,6 @@ func (w *world) loseTable(n int) {
 		}
 		w.orders = append(w.orders, &order{kind: ordersLost, tables: "**", from: time.Now()})
 	}
-	w.forgetUntraceableClones()
 }
 
 // loseRows loses one kind of row: a table's totals, some of its files, index entries or saved
@@ -91,7 +93,7 @@ func (w *world) loseRows(place string, n int) {
 	switch kind {
 	case 's':
 		if w.showsInstallation("") {
-			w.summariesLost = true
+			w.noteSummariesLost()
 			w.stored.Lose(w.LedgerName, func(string, string) bool { return some() })
 		}
 	case 'r':
@@ -112,11 +114,11 @@ func (w *world) loseRows(place string, n int) {
 		w.damaged[partition], w.rowsLost, w.totalsLost = true, true, true
 		if t != nil && kind == 't' { // without them nothing says which table the rows are of
 			t.loseRecord()
+			t.lostTotals = true
 		} else if t != nil {
 			t.noteLostRows(keys)
 		}
 	}
-	w.forgetUntraceableClones()
 }
 
 func (t *table) noteLostRows(keys []string) {
@@ -133,36 +135,8 @@ func (t *table) noteLostRows(keys []string) {
 	}
 }
 
-// lostBeforeRegistered reports whether a table's row may have been lost before its first job
-// registered it. Only its next commit or a search brings such a table back.
-func (w *world) lostBeforeRegistered() bool {
-	registry, err := w.observer().Registry(context.Background(), w.Container)
-	w.Must(err)
+func (w *world) noteSummariesLost() {
 	for _, t := range w.tables {
-		if w.summariesLost && registry.Presence(t.Path) != schema.Active {
-			return true
-		}
+		t.lostSummary, w.lostBeforeFirstJob = true, w.lostBeforeFirstJob || t.through < 0
 	}
-	return false
-}
-
-// forgetUntraceableClones excuses the product from knowing a clone that no row speaks of any more.
-func (w *world) forgetUntraceableClones() {
-	if !slices.Contains(w.tablesLost, "Policy") { // which has a copy of every reference
-		return
-	}
-	for _, t := range w.tables {
-		if !t.knownAt.IsZero() && !w.traceable(t) {
-			t.knownAt = time.Time{}
-		}
-	}
-}
-
-func (w *world) traceable(t *table) bool {
-	ctx, l := context.Background(), w.observer()
-	references, err := l.References(ctx)
-	w.Must(err)
-	_, noRow := l.Row(ctx, t.Account, t.String())
-	_, noTotals := l.OpenKnown(ctx, t.Table.Table)
-	return noRow == nil || noTotals == nil || slices.ContainsFunc(references, func(r schema.Reference) bool { return r.From == t.Table.Table })
 }

@@ -33,13 +33,14 @@ type table struct {
 	// ruledAt is when the retention last changed, and source what it was cloned from.
 	ruledAt time.Time
 	source  string
-	// knownAt is since when the product must know that this clone exists.
-	knownAt time.Time
+	// changedAt is when anybody last did anything to it.
+	changedAt time.Time
 	// silent means that it has raised no event yet.
 	silent bool
 	// broken means that a file of it went in a way that no vacuum could prevent.
 	broken bool
 	record
+	notice
 }
 
 type version struct {
@@ -149,6 +150,7 @@ func (w *world) write(kind, place string, n int) {
 		t = w.newTable(place, n%2 == 0)
 	}
 	t.silent = !w.started || isNew && strings.HasPrefix(kind, "unannounced") || t.silent && n%6 != 0
+	t.changedAt = time.Now()
 	w.trace(kind, place, n, "version", t.Version, "silent", t.silent)
 	w.Quiet, w.eventsMissed = t.silent, w.eventsMissed || t.silent
 	defer func() { w.Quiet = false }()
@@ -235,10 +237,21 @@ func (w *world) clone(t, source *table) {
 			adds = append(adds, rig.Add(lakeURL+"/"+rig.Spell(source.blob(path)), nil))
 		}
 	}
-	if t.source = source.Path; w.Discover && !w.started { // the first search must find it
-		t.knownAt = time.Now()
-	}
+	t.source, t.notice = source.Path, notice{clonedAt: time.Now(), inSearch: w.Discover && !w.started}
 	t.commit("CLONE", adds...)
+}
+
+// fork makes a clone of the first place's table in place of whatever is there, and then overwrites that source.
+func (w *world) fork(place string, n int) {
+	source := places[0]
+	w.write("append", source, n)
+	if place != source {
+		if t := w.tables[place]; t != nil {
+			w.drop(t, 1+n%2)
+		}
+		w.write("clone", place, 0)
+	}
+	w.write("overwrite", source, n)
 }
 
 // restore, like Spark's, only checks that the files are there now, however old the version.

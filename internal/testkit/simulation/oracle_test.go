@@ -18,7 +18,7 @@ import (
 // product believes. It is excused only where no program could have known:
 //   - The commit or the order came inside the race window.
 //   - A checkpoint lost the file, and the commits that show it are gone from both the log and the ledger.
-//   - The file is needed by a clone that nothing has led the product to yet.
+//   - The file is needed by a clone that nothing has led the product to yet (see mustKnow).
 
 // raceWindow is the time from a vacuum's last look at the orders and the logs to its delete.
 const raceWindow = (4 + 2*5) * maxLatency
@@ -27,9 +27,9 @@ const raceWindow = (4 + 2*5) * maxLatency
 func (w *world) judgeDelete(blob blobstore.Blob) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.trace("the vacuum of", w.vacuuming, "deleted", blob.Name)
+	w.trace("the vacuum of", w.vacuum.place, "deleted", blob.Name)
 	w.deleted.Add(1, blob.Bytes)
-	w.deletedAt[w.vacuuming] = append(w.deletedAt[w.vacuuming], time.Now())
+	w.deletedAt[w.vacuum.place] = append(w.deletedAt[w.vacuum.place], time.Now())
 	w.Raise(func(r *devlake.Raiser) devlake.Event { return r.Deleted(blob.Name, time.Now()) })
 	objections := []string{w.objection(blob)}
 	for _, place := range places {
@@ -39,13 +39,13 @@ func (w *world) judgeDelete(blob blobstore.Blob) {
 		}
 	}
 	if why := cmp.Or(objections...); why != "" {
-		w.violations = append(w.violations, fmt.Sprintf("the vacuum of %s deleted %s, %s", w.vacuuming, blob.Name, why))
+		w.violations = append(w.violations, fmt.Sprintf("the vacuum of %s deleted %s, %s", w.vacuum.place, blob.Name, why))
 	}
 }
 
 // objection says why the table that is being vacuumed may not delete a blob, whoever needs it.
 func (w *world) objection(blob blobstore.Blob) string {
-	place, name := w.vacuuming, blob.Name
+	place, name := w.vacuum.place, blob.Name
 	switch {
 	case !strings.HasPrefix(name, place+"/"):
 		return "which is outside its root"
@@ -80,11 +80,10 @@ func (w *world) deletedWithin(place string, period time.Duration) int {
 // objectionOf says why a table needs a blob.
 func (w *world) objectionOf(t *table, blob blobstore.Blob) string {
 	name := blob.Name
-	// A clone counts once it is known, and a retention once a vacuum can have read it.
-	if !strings.HasPrefix(t.Prefix(), w.vacuuming+"/") || !strings.HasPrefix(name, t.Prefix()) {
-		if above := strings.HasPrefix(w.vacuuming, t.Prefix()); !above && (t.knownAt.IsZero() || time.Since(t.knownAt) < time.Second) {
-			return ""
-		}
+	// Storage shows the tables around a file. A clone counts once it is known, and a retention once a vacuum can have read it.
+	around := strings.HasPrefix(name, t.Prefix())
+	if !around && !strings.HasPrefix(w.vacuum.place, t.Prefix()) && !w.vacuum.mustKnow(t) {
+		return ""
 	}
 	if time.Since(t.ruledAt) < raceWindow || t.hides(name) {
 		return ""
@@ -159,7 +158,7 @@ func (w *world) needed(blob string) bool {
 	return false
 }
 
-// judgeTransaction checks the totals against the rows, and notes what the ledger has now been told.
+// judgeTransaction checks the totals against the rows, and notes when an order arrives.
 func (w *world) judgeTransaction(table, partition string, rows []tablestore.Entity) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -171,20 +170,9 @@ func (w *world) judgeTransaction(table, partition string, rows []tablestore.Enti
 		if err != nil && !w.damaged[partition] && !totals.FullScan.Reindex && !totals.Expired(time.Now()) {
 			w.violations = append(w.violations, err.Error())
 		}
-		if t := w.tables[strings.TrimPrefix(totals.Table, "lake/")]; t != nil && totals.Delta.ID == t.Meta.ID && totals.Delta.Complete() {
-			t.through = totals.Delta.Version()
-		}
 		w.note("a commit followed during a full scan", totals.FullScan.Active && totals.Delta.Complete() && totals.Delta.CommittedAt.After(totals.FullScan.StartedAt))
 		w.note("saved chunks", totals.FullScan.Chunks > 0)
 		w.note("a contradiction", totals.Contradiction != "")
-	case partition == "referrals":
-		for _, row := range rows {
-			reference, _ := tablestore.Decode[schema.Reference](row.Body)
-			t := w.tables[reference.From.Path]
-			if t != nil && t.knownAt.IsZero() && t.source != "" && reference.Target.Contains(w.Container.At(t.source)) {
-				t.knownAt = time.Now()
-			}
-		}
 	case partition == "orders":
 		order, _ := tablestore.Decode[schema.Order](rows[len(rows)-1].Body)
 		w.noteOrder(order)

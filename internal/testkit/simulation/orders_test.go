@@ -88,9 +88,15 @@ func (w *world) command(kind, place string, n int) {
 	}
 	give := w.prepare(o)
 	w.invoke(n, func(in *instance) ([]engine.Task, error) {
-		_ = give(in.Engine) // a refusal is an answer too
+		err := give(in.Engine) // a refusal is an answer too
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		// A release or a policy may find nothing to change.
+		if protects := o.kind == schema.HoldOrder || o.kind.IsPin(); err == nil && protects && o.from.IsZero() {
+			w.violations = append(w.violations, fmt.Sprintf("a %s on %s was confirmed, and never stored", o.kind, o.tables))
+		}
 		return nil, nil
-	}, func() {})
+	}, nil)
 }
 
 // prepare returns the command for an order. It is signed with its number, by which noteOrder knows it.

@@ -32,7 +32,8 @@ func (w *world) checkAtRest() {
 		w.comeToRest()
 	}
 	// Without either copy of the registry, events are dropped.
-	if w.LoseEvents || w.eventsMissed || w.lostBeforeRegistered() || slices.Contains(w.tablesLost, "Policy") && (w.rowsLost || slices.Contains(w.tablesLost, "Registry")) {
+	registryLost := slices.Contains(w.tablesLost, "Policy") && (w.rowsLost || slices.Contains(w.tablesLost, "Registry"))
+	if w.LoseEvents || w.eventsMissed || w.denied || w.lostBeforeFirstJob || registryLost {
 		w.relistAll()
 	}
 	if w.rowsLost {

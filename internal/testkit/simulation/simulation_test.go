@@ -45,15 +45,16 @@ const (
 
 // Kinds that are listed twice come up twice as often.
 var (
-	passing = []string{"deliver", "deliver", "deliver some", "work", "work", "work", "sweep", "days", "days", "catch up", "catch up", "past", "scan"}
+	passing = []string{"deliver", "deliver", "deliver some", "work", "work", "work some", "sweep", "days", "days", "catch up", "catch up", "past", "scan"}
 	writes  = []string{
 		"append", "overwrite", "overwrite", "delete", "delete undated", "delete dated back", "delete by vector", "restore", "restore", "burst",
 		"checkpoint", "checkpoint", "lying checkpoint", "clean log", "clone", "unannounced", "unannounced clone", "stage", "retention", "foreign",
 		"drop", "rename", "other vacuum",
 	}
 	commands = []string{"hold", "pin", "pin", "policy", "policy", "release"}
-	mishaps  = []string{"lose table", "lose rows"}
-	kinds    = slices.Concat(passing, writes, commands, mishaps)
+	manual   = []string{"dry run", "vacuum", "sync"}
+	mishaps  = []string{"lose table", "lose rows", "outage"}
+	kinds    = slices.Concat(passing, writes, commands, manual, mishaps)
 )
 
 // uniform undoes rapid's liking for small values, which would starve the later choices.
@@ -86,14 +87,15 @@ func stepsAbout(places []string, favoured ...string) *rapid.Generator[[]step] {
 
 // A fault takes several steps on the same few tables, so most histories keep to one theme.
 var themes = map[string]*rapid.Generator[[]step]{
-	"any":    stepsAbout(places),
-	"pair":   stepsAbout([]string{"a", "a", "b"}),
-	"lies":   stepsAbout([]string{"a"}, "append", "lying checkpoint", "checkpoint", "clean log", "delete dated back", "restore", "lose rows", "days", "catch up"),
-	"clones": stepsAbout([]string{"b", "c d", "b/zz/k"}, "clone", "overwrite", "lose table", "lose table", "days", "catch up"),
-	"copies": stepsAbout([]string{"b", "c d"}, "clone", "overwrite", "lying checkpoint", "pin", "lose rows", "days", "catch up"),
-	"nested": stepsAbout([]string{"a", "a/p=n"}, "unannounced", "unannounced", "overwrite", "restore", "days", "catch up"),
-	"orders": stepsAbout([]string{"a", "b"}, "clone", "overwrite", "overwrite", "pin", "policy", "hold", "release", "release", "days", "catch up"),
-	"scans":  stepsAbout([]string{"b"}, "overwrite", "delete", "restore", "scan", "pin", "checkpoint", "lose rows", "lose rows", "lose table", "days", "work"),
+	"any":     stepsAbout(places),
+	"pair":    stepsAbout([]string{"a", "a", "b"}),
+	"lies":    stepsAbout([]string{"a"}, "append", "lying checkpoint", "checkpoint", "clean log", "delete dated back", "restore", "lose rows", "days", "catch up"),
+	"clones":  stepsAbout([]string{"b", "c d", "b/zz/k"}, "clone", "overwrite", "lose table", "lose table", "days", "catch up"),
+	"outages": stepsAbout([]string{"a", "b", "c d"}, "fork", "fork", "outage", "deliver", "dry run", "vacuum", "days", "catch up", "catch up"),
+	"copies":  stepsAbout([]string{"b", "c d"}, "clone", "overwrite", "lying checkpoint", "pin", "lose rows", "days", "catch up"),
+	"nested":  stepsAbout([]string{"a", "a/p=n"}, "unannounced", "unannounced", "overwrite", "restore", "days", "catch up"),
+	"orders":  stepsAbout([]string{"a", "b"}, "clone", "overwrite", "overwrite", "pin", "policy", "hold", "release", "release", "days", "catch up"),
+	"scans":   stepsAbout([]string{"b"}, "overwrite", "delete", "restore", "scan", "pin", "checkpoint", "lose rows", "lose rows", "lose table", "days", "work"),
 }
 
 var (
@@ -199,7 +201,9 @@ func (w *world) play(s step) {
 	case "deliver some":
 		w.locked(func() { w.deliver(s.N, 0.5) })
 	case "work":
-		w.locked(func() { w.work(s.N) })
+		w.locked(func() { w.work(s.N, 1) })
+	case "work some":
+		w.locked(func() { w.work(s.N, 0.5) })
 	case "sweep":
 		w.locked(func() { w.sweep(s.N) })
 	case "days":
@@ -214,6 +218,12 @@ func (w *world) play(s step) {
 		w.locked(func() { w.write([]string{"delete", "delete undated", "delete dated back"}[s.N%3], s.Place, s.N) })
 		time.Sleep(time.Duration(s.N) * rig.Day)
 		w.locked(func() { w.write("checkpoint", s.Place, s.N) })
+	case "fork": // a new clone, which alone goes on needing the files that its source had
+		w.locked(func() {
+			if w.fork(s.Place, s.N); s.N >= 10 { // where the product has no role yet, or storage is in trouble
+				w.startOutage(s.Place, w.random.IntN(16))
+			}
+		})
 	case "scan": // a relist, with a commit after each of its first slices
 		w.locked(func() { w.relist(s.Place, s.N) })
 		w.busy.Wait()
@@ -234,6 +244,10 @@ func (w *world) schedule(s step) {
 		switch {
 		case slices.Contains(commands, s.Kind):
 			w.command(s.Kind, s.Place, s.N)
+		case slices.Contains(manual, s.Kind):
+			w.runManually(s.Kind, s.Place, s.N)
+		case s.Kind == "outage":
+			w.startOutage(s.Place, s.N)
 		case s.Kind == "lose table":
 			w.loseTable(s.N)
 		case s.Kind == "lose rows":
@@ -263,7 +277,7 @@ func (w *world) relist(place string, number int) {
 			_, _ = in.Ledger.RequestWork(context.Background(), table, schema.PendingWork{Relist: true}) // after a fault there is simply no scan
 		}
 		return nil, nil
-	}, func() {})
+	}, nil)
 }
 
 // round delivers, sweeps and works once, and reports whether there was nothing to do.
@@ -277,7 +291,7 @@ func (w *world) round(n int) (idle bool) {
 	w.busy.Wait()
 	w.locked(func() {
 		idle = idle && !slices.ContainsFunc(w.queue, func(task engine.Task) bool { return !w.waitsForTomorrow(task) })
-		w.work(n)
+		w.work(n, 1)
 	})
 	w.busy.Wait()
 	return idle

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -47,16 +48,19 @@ type world struct {
 	finished      bool
 	othersDeleted bool
 	eventsMissed  bool
-	undelivered   []eventgrid.Event
-	queue         []engine.Task
-	instances     []*instance
-	ambush        *ambush
-	orders        []*order
+	// denied means that the lake has answered 403. What that blocked stays so until it is listed again.
+	denied      bool
+	undelivered []eventgrid.Event
+	queue       []engine.Task
+	instances   []*instance
+	ambush      *ambush
+	orders      []*order
+	outages     []outage
 	losses
 
-	// vacuuming is the place of the table whose job sent the last batch of deletes.
-	vacuuming  string
-	deletedAt  map[string][]time.Time // by that place
+	// vacuum is the run that sent the last batch of deletes.
+	vacuum     *run
+	deletedAt  map[string][]time.Time // by its place
 	deleted    classify.Count
 	checker    rig.PartitionChecker
 	violations []string
@@ -91,9 +95,6 @@ type ambush struct {
 	waitsFor func(intercept.Call) bool
 	act      func()
 }
-
-// placeKey is the context's key for the place of the table that a job works on.
-type placeKey struct{}
 
 func newWorld(t *rapid.T, c conditions) *world {
 	r, memory := rig.InMemory(t)
@@ -142,17 +143,16 @@ func (w *world) instance(number int) *instance {
 		text.Discover = "lake"
 	}
 	in.Engine = w.Engine(text, func(ctx context.Context, call intercept.Call) intercept.Fault {
-		place, _ := ctx.Value(placeKey{}).(string)
-		chance := func() float64 { return w.chance(number, place, string(call.Verb), call.Target) }
+		r := runOf(ctx)
+		chance := func() float64 { return w.chance(number, r.place, string(call.Verb), call.Target) }
 		time.Sleep(time.Duration(chance() * float64(maxLatency)))
 		w.spring(call)
 		// Once the call has arrived, it must not fall in the midst of a writer's step.
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if call.Verb == intercept.Delete {
-			w.vacuuming = place
-		}
-		return w.fault(in, chance())
+		fault := w.fault(in, call, chance())
+		w.noteCall(r, call, fault)
+		return fault
 	})
 	in.Slice, in.Limits, w.instances[number] = w.Slice, w.Limits, in
 	return in
@@ -178,40 +178,23 @@ func (w *world) spring(call intercept.Call) {
 	}
 }
 
-func announcesDeletes(call intercept.Call) bool {
-	return call.Verb == intercept.Transact && strings.HasSuffix(call.Target, "Audit")
-}
-
-func (w *world) fault(in *instance, chance float64) intercept.Fault {
-	if in.crashed.Load() {
-		return intercept.Reject
-	}
-	if w.calm.Load() || chance >= w.FaultRate {
-		return intercept.None
-	}
-	kind := int(chance / w.FaultRate * 8)
-	in.crashed.Store(kind < 2) // before the call, or just after it
-	return [...]intercept.Fault{
-		intercept.Reject, intercept.LoseReply, intercept.Reject, intercept.LoseReply,
-		intercept.Repeat, intercept.Repeat, intercept.EmptyPage, intercept.EmptyPage,
-	}[kind]
-}
-
 // invoke runs a function as the host would: outputs count only after a success,
-// and a failure has the input delivered again.
-func (w *world) invoke(number int, function func(*instance) ([]engine.Task, error), again func()) {
+// and a failure has the input delivered again. Ended, which may be nil, is told which it was.
+func (w *world) invoke(number int, function func(*instance) ([]engine.Task, error), ended func(succeeded bool)) {
 	in := w.instance(number)
 	w.busy.Go(func() {
 		tasks, err := function(in)
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		switch {
-		case err != nil && w.calm.Load() && !in.crashed.Load():
+		if err != nil && w.calm.Load() && !in.crashed.Load() {
 			w.violations = append(w.violations, "failed without a fault: "+err.Error())
-		case err != nil || in.crashed.Load():
-			again()
-		default:
+		}
+		succeeded := err == nil && !in.crashed.Load()
+		if succeeded {
 			w.queue = append(w.queue, tasks...)
+		}
+		if ended != nil {
+			ended(succeeded)
 		}
 	})
 }
@@ -241,23 +224,45 @@ func (w *world) deliver(number int, share float64) {
 	if len(batch) == 0 {
 		return
 	}
-	w.invoke(number, func(in *instance) ([]engine.Task, error) { return in.Record(context.Background(), batch) },
-		func() { w.undelivered = append(w.undelivered, batch...) })
+	w.invoke(number, func(in *instance) ([]engine.Task, error) { return in.Record(context.Background(), batch) }, func(succeeded bool) {
+		if succeeded {
+			w.noteAcknowledged(batch)
+		} else {
+			w.undelivered = append(w.undelivered, batch...)
+		}
+	})
 }
 
-func (w *world) work(number int) {
+// work starts a share of the queued jobs.
+func (w *world) work(number int, share float64) {
 	tasks := w.queue
 	w.queue = nil
 	for i, task := range tasks {
-		ctx := context.WithValue(context.Background(), placeKey{}, strings.TrimPrefix(task.Table, "lake/"))
-		w.invoke(number+i, func(in *instance) ([]engine.Task, error) {
-			tasks, err := in.Work(ctx, task)
-			w.trace("worked on", task, err)
-			return tasks, err
-		}, func() { w.queue = append(w.queue, task) })
+		if w.random.Float64() < share {
+			w.startJob(number+i, task)
+		} else {
+			w.queue = append(w.queue, task)
+		}
 	}
 }
 
+func (w *world) startJob(number int, task engine.Task) {
+	r := &run{place: strings.TrimPrefix(task.Table, "lake/"), search: task.Search}
+	ctx := r.context()
+	var next []engine.Task
+	w.invoke(number, func(in *instance) (_ []engine.Task, err error) {
+		next, err = in.Work(ctx, task)
+		w.trace("worked on", task, err)
+		return next, err
+	}, func(succeeded bool) {
+		if !succeeded {
+			w.queue = append(w.queue, task)
+		} else if !task.Search && !slices.Contains(next, task) {
+			w.noteFinished(r)
+		}
+	})
+}
+
 func (w *world) sweep(number int) {
-	w.invoke(number, func(in *instance) ([]engine.Task, error) { return in.Sweep(context.Background()) }, func() {})
+	w.invoke(number, func(in *instance) ([]engine.Task, error) { return in.Sweep(context.Background()) }, nil)
 }
