@@ -69,7 +69,7 @@ func (w *world) noteAcknowledged(events []eventgrid.Event) {
 	for _, event := range events {
 		place, _, isLog := delta.SplitLogPath(event.Blob.Path)
 		isCommit := isLog && event.Kind == eventgrid.Created && strings.HasSuffix(event.Blob.Path, ".json")
-		if t := w.tables[place]; isCommit && t != nil && !event.At.Before(t.clonedAt) {
+		if t := w.tables[place]; isCommit && t != nil && !event.At.Before(t.clonedAt.Truncate(time.Millisecond)) {
 			t.tell()
 		}
 	}

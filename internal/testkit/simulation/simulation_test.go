@@ -136,16 +136,7 @@ func TestHistories(t *testing.T) {
 		history := themes[theme].Draw(t, "history")
 		t.Logf("%s %+v", theme, conditions)
 		rapid.SyncTest(t, func(t *rapid.T) {
-			w := newWorld(t, conditions)
-			defer w.end(t)
-			for _, step := range history[:w.Before] {
-				w.playBeforeInstalling(step)
-			}
-			w.started = true
-			for _, step := range history[w.Before:] {
-				w.play(step)
-			}
-			w.checkAtRest()
+			w := playHistory(t, conditions, history)
 			histories, deleted = histories+1, deleted+w.deleted.Files
 			for situation := range w.seen {
 				reached[situation]++
@@ -155,6 +146,21 @@ func TestHistories(t *testing.T) {
 	if t.Logf("%d histories, in which the product deleted %d files; they reached %v", histories, deleted, reached); deleted == 0 {
 		t.Error("nothing was ever vacuumed, so the histories prove nothing")
 	}
+}
+
+// playHistory must run in a synctest bubble.
+func playHistory(t tester, c conditions, history []step) *world {
+	w := newWorld(t, c)
+	defer w.end(t)
+	for _, step := range history[:w.Before] {
+		w.playBeforeInstalling(step)
+	}
+	w.started = true
+	for _, step := range history[w.Before:] {
+		w.play(step)
+	}
+	w.checkAtRest()
+	return w
 }
 
 func (w *world) locked(act func()) {
@@ -168,7 +174,7 @@ func (w *world) locked(act func()) {
 }
 
 // end lets every goroutine finish, as the bubble requires even after a failure.
-func (w *world) end(t *rapid.T) {
+func (w *world) end(t tester) {
 	w.busy.Wait()
 	for _, place := range places {
 		if !t.Failed() {

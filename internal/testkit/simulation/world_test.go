@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"pgregory.net/rapid"
-
 	"github.com/deltaledger/deltaledger/internal/azure/eventgrid"
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/engine"
@@ -96,7 +94,14 @@ type ambush struct {
 	act      func()
 }
 
-func newWorld(t *rapid.T, c conditions) *world {
+// tester is what testing.T and rapid.T share.
+type tester interface {
+	rig.T
+	Logf(format string, args ...any)
+	Failed() bool
+}
+
+func newWorld(t tester, c conditions) *world {
 	r, memory := rig.InMemory(t)
 	c.floor = time.Duration(c.FloorDays) * rig.Day
 	w := &world{

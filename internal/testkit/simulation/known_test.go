@@ -1,0 +1,43 @@
+package simulation
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// do is a step that has ended before the next begins.
+func do(kind, place string, n int) step { return step{kind, place, n, now, 5 * time.Second} }
+
+// These histories once lost a file. They are too rare to leave to chance.
+func TestKnownHistories(t *testing.T) {
+	const (
+		eightDays                    = 2
+		deniedTwoHours, busyTwoHours = 4, 5
+	)
+	// A source whose old files are due, with a clone that is announced and has had no job.
+	announced := []step{
+		do("append", "a", 0), do("catch up", "", 0), do("fork", "b", 0), do("days", "", eightDays), do("deliver", "", 0),
+	}
+	for name, then := range map[string][]step{
+		"a dry run meets a 403 on a new clone": {
+			do("outage", "b", deniedTwoHours), do("dry run", "a", 0), do("days", "", 0), do("vacuum", "a", 0),
+		},
+		"a new clone's jobs keep meeting 403": {
+			do("outage", "b", deniedTwoHours), do("catch up", "", 0), do("catch up", "", 0),
+		},
+		"a new clone's jobs keep meeting 503": {
+			do("outage", "b", busyTwoHours), do("catch up", "", 0), do("catch up", "", 0),
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			history := append(announced[:len(announced):len(announced)], then...)
+			synctest.Test(t, func(t *testing.T) {
+				w := playHistory(t, conditions{Instances: 1, Slice: time.Minute, FloorDays: 7}, history)
+				if !w.seen["an outage"] {
+					t.Error("the product never met the outage")
+				}
+			})
+		})
+	}
+}
