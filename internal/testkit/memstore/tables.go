@@ -55,6 +55,17 @@ func (s *Tables) Open(name string) tablestore.Table {
 	return table{s, name, s.tables[name]}
 }
 
+// Clone returns a copy that shares no later change.
+func (s *Tables) Clone() *Tables {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clone := &Tables{tables: map[string]*btree.BTreeG[row]{}, version: s.version}
+	for name, rows := range s.tables {
+		clone.tables[name] = rows.Clone()
+	}
+	return clone
+}
+
 // Drop empties a table.
 func (s *Tables) Drop(name string) error {
 	s.mu.Lock()

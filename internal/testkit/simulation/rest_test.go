@@ -26,6 +26,7 @@ func (w *world) checkAtRest() {
 	w.trace("the faults end")
 	w.calm.Store(true)
 	time.Sleep(lostMessage)
+	w.checkAgreement()
 	w.comeToRest()
 	if len(w.binding(ordersLost, "", 0)) > 0 {
 		w.clearPolicy()

@@ -135,6 +135,15 @@ func (w *world) chance(number int, subject ...string) float64 {
 	return float64(rand.NewPCG(w.Seed, hash).Uint64()>>11) / (1 << 53)
 }
 
+func (w *world) settings() settings.Text {
+	// No relist comes by itself, or it would hide what events got wrong.
+	text := settings.Text{Mode: "delete", MinRetention: w.floor.String(), OrphanGrace: grace.String(), VacuumInterval: "0", RelistInterval: "5000d", AuditRetention: "5000d"}
+	if w.Discover {
+		text.Discover = "lake"
+	}
+	return text
+}
+
 // instance returns a running instance, starting it anew if it crashed.
 func (w *world) instance(number int) *instance {
 	number %= len(w.instances)
@@ -142,12 +151,7 @@ func (w *world) instance(number int) *instance {
 		return running
 	}
 	in := new(instance)
-	// No relist comes by itself, or it would hide what events got wrong.
-	text := settings.Text{Mode: "delete", MinRetention: w.floor.String(), OrphanGrace: grace.String(), VacuumInterval: "0", RelistInterval: "5000d", AuditRetention: "5000d"}
-	if w.Discover {
-		text.Discover = "lake"
-	}
-	in.Engine = w.Engine(text, func(ctx context.Context, call intercept.Call) intercept.Fault {
+	in.Engine = w.Engine(w.settings(), func(ctx context.Context, call intercept.Call) intercept.Fault {
 		r := runOf(ctx)
 		chance := func() float64 { return w.chance(number, r.place, string(call.Verb), call.Target) }
 		time.Sleep(time.Duration(chance() * float64(maxLatency)))

@@ -1,0 +1,191 @@
+package simulation
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"time"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/engine"
+	"github.com/deltaledger/deltaledger/internal/job"
+	"github.com/deltaledger/deltaledger/internal/report/explain"
+	"github.com/deltaledger/deltaledger/internal/report/inspect"
+	"github.com/deltaledger/deltaledger/internal/report/inventory"
+	"github.com/deltaledger/deltaledger/internal/report/page"
+	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/settings"
+	"github.com/deltaledger/deltaledger/internal/testkit/memstore"
+	"github.com/deltaledger/deltaledger/internal/testkit/rig"
+	"github.com/deltaledger/deltaledger/internal/vacuum"
+	"github.com/deltaledger/deltaledger/internal/verdict"
+	"github.com/deltaledger/deltaledger/ledger"
+)
+
+// checkAgreement asks every command about every file, with no excuse for a difference. It works on a
+// copy of the ledger, so that it heals nothing. Inspect has no memory, so it is compared with a new ledger.
+func (w *world) checkAgreement() {
+	if !w.rowsLost { // which only a rebuild brings back
+		w.trace("comparing the commands")
+		asked := w.inquire(w.stored.Clone())
+		for _, table := range asked.tables {
+			asked.compareCommands(table)
+		}
+	}
+	w.trace("comparing a new ledger with inspect")
+	asked := w.inquire(new(memstore.Tables))
+	for _, table := range asked.tables {
+		asked.compareInspect(table, asked.compareCommands(table))
+	}
+}
+
+// inquiry is a person at a shell, with a ledger of their own and no faults.
+type inquiry struct {
+	*rig.Rig
+	engine *engine.Engine
+	tables []address.Table
+	note   func(situation string, reached bool)
+}
+
+func (w *world) inquire(stored *memstore.Tables) inquiry {
+	// Some days ahead, so that files are due which the app has had no chance to delete.
+	ahead := time.Duration(w.Seed%3) * 8 * rig.Day
+	r := &rig.Rig{
+		T: w.T, Container: w.Container, LedgerName: w.LedgerName, Account: w.Account, Store: stored.Open,
+		Now: func() time.Time { return time.Now().Add(ahead) },
+	}
+	in := inquiry{Rig: r, engine: r.Engine(w.settings(), nil), note: w.note}
+	for _, place := range places {
+		if w.tables[place] != nil {
+			in.tables = append(in.tables, w.Container.At(place))
+		}
+	}
+	for range 2 { // a table that is met late may be the clone of an earlier one
+		_, err := in.engine.Sync(context.Background(), w.Container, job.Silent)
+		w.Must(err)
+	}
+	return in
+}
+
+// compareCommands holds why, a dry run, its inventory and the page against files, and returns that list.
+func (in inquiry) compareCommands(table address.Table) []verdict.Finding {
+	ctx, reported := context.Background(), []vacuum.File(nil)
+	_, refusal := in.engine.Vacuum(ctx, table, engine.Request{Options: vacuum.Options{Report: func(f vacuum.File) { reported = append(reported, f) }}})
+	if _, refused := errors.AsType[*vacuum.Refusal](refusal); !refused {
+		in.Must(refusal)
+	}
+	partition, err := in.engine.Ledger.OpenKnown(ctx, table)
+	in.Must(err)
+	files, err := explain.Files(ctx, partition, in.Now(), func(verdict.Finding) bool { return true })
+	in.Must(err)
+	for _, file := range files {
+		answer, err := explain.Why(ctx, partition, file.Path, in.Now())
+		in.Must(err)
+		in.same(table, "why", file, answer.Finding)
+	}
+	in.compareInventory(table, files, in.compareDryRun(table, files, reported))
+	in.comparePage(table, files)
+	return files
+}
+
+// same ends the test unless a command says of a file what files does.
+func (in inquiry) same(table address.Table, command string, listed, other verdict.Finding) {
+	sameDate := listed.EligibleAt.Equal(other.EligibleAt)
+	sameVerdict := listed.State == other.State && listed.Reclaimable == other.Reclaimable && listed.KeptBy == other.KeptBy
+	if listed.Path != other.Path || listed.Bytes != other.Bytes || !sameDate || !sameVerdict {
+		in.Fatalf("%s: files and %s disagree\n%+v\n%+v", table, command, listed, other)
+	}
+}
+
+func find(files []verdict.Finding, path string) verdict.Finding {
+	if i := slices.IndexFunc(files, func(f verdict.Finding) bool { return f.Path == path }); i >= 0 {
+		return files[i]
+	}
+	return verdict.Finding{}
+}
+
+func (in inquiry) compareDryRun(table address.Table, files []verdict.Finding, reported []vacuum.File) (planned []vacuum.File) {
+	for _, file := range reported {
+		in.same(table, "a dry run", find(files, file.Path), file.Finding)
+		if file.Outcome == schema.Planned {
+			planned = append(planned, file)
+		}
+	}
+	in.note("a plan to compare", len(planned) > 0)
+	in.note("a kept file to compare", len(planned) < len(reported))
+	return planned
+}
+
+// compareInventory goes by the file that Spark would read.
+func (in inquiry) compareInventory(table address.Table, files []verdict.Finding, planned []vacuum.File) {
+	type row struct {
+		Path string `parquet:"path"`
+	}
+	var rows []row
+	if len(planned) > 0 {
+		dir, err := os.MkdirTemp("", "inventory")
+		in.Must(err)
+		defer func() { in.Must(os.RemoveAll(dir)) }()
+		path := filepath.Join(dir, "plan.parquet")
+		in.Must(inventory.Write(path, in.engine.URL(table), planned))
+		rows, err = parquet.ReadFile[row](path)
+		in.Must(err)
+	}
+	for _, file := range files {
+		listed := slices.Contains(rows, row{lakeURL + "/" + table.Prefix() + file.Path})
+		// The policy's mode hides whether its limit would keep the file too.
+		undecided := file.Reclaimable && file.KeptBy == classify.KeptByPolicy
+		if mayGo := file.Reclaimable && file.KeptBy == ""; listed != mayGo && !undecided {
+			in.Fatalf("%s: that the inventory lists it is %t, and files says %+v", table, listed, file)
+		}
+	}
+}
+
+func (in inquiry) comparePage(table address.Table, files []verdict.Finding) {
+	response := httptest.NewRecorder()
+	page.New(in.engine.Deps, settings.Prices{}).ServeHTTP(response, httptest.NewRequestWithContext(context.Background(), http.MethodGet, page.Root+"/tables", nil))
+	var rows []ledger.Row
+	in.Must(json.Unmarshal(response.Body.Bytes(), &rows))
+	i := slices.IndexFunc(rows, func(row ledger.Row) bool { return row.Table == table.String() })
+	if i < 0 {
+		in.Fatalf("the page lacks %s", table)
+	}
+	const reclaimable classify.State = "reclaimable"
+	listed, row := map[classify.State]int64{}, rows[i]
+	for _, file := range files {
+		if listed[file.State]++; file.Reclaimable {
+			listed[reclaimable]++
+		}
+	}
+	for state, shown := range map[classify.State]int64{
+		classify.Live: row.LiveFiles, classify.Removed: row.RemovedFiles, classify.Orphan: row.OrphanFiles, classify.Foreign: row.ForeignFiles,
+		classify.Log: row.LogFiles, classify.Missing: row.MissingFiles, reclaimable: row.ReclaimableFiles,
+	} {
+		if shown != listed[state] {
+			in.Fatalf("%s: the page shows %d files as %s, and files lists %d: %+v", table, shown, state, listed[state], files)
+		}
+	}
+}
+
+func (in inquiry) compareInspect(table address.Table, files []verdict.Finding) {
+	options := inspect.Options{VacuumSettings: in.engine.Settings.VacuumFor(table), Now: in.Now(), Files: true}
+	for _, other := range in.tables {
+		if other != table {
+			options.Others = append(options.Others, in.Root(other.Path))
+		}
+	}
+	report, err := inspect.Table(context.Background(), in.Root(table.Path), options)
+	in.Must(err)
+	for _, file := range slices.Concat(files, report.Files) {
+		in.same(table, "inspect", find(files, file.Path), find(report.Files, file.Path))
+	}
+}
