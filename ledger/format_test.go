@@ -38,6 +38,7 @@ type fixture struct {
 	Rows   []storedRow
 	Blobs  []storedBlob
 	Tables []ledger.Row
+	Said   testimony
 }
 
 type storedRow struct {

@@ -2,6 +2,7 @@ package ledger_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -18,61 +19,86 @@ import (
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 )
 
-// The format 1 binary wrote this ledger on Azurite, with a floor of 30 days. Two tables are
-// on hold, a clone needs a file of "orders", and the vacuum of "killed" died after its deletes.
-func killedInFormat1(t *testing.T) *rig.Rig {
-	f := load(t, "format1-killed")
+// inMemory restores a ledger that a released binary wrote on Azurite.
+func (f fixture) inMemory(t rig.T) *rig.Rig {
 	r, memory := rig.InMemory(t)
 	r.Container = address.Of("devstoreaccount1", "lake1")
 	f.restore(r, memory)
 	return r
 }
 
+// format1-killed has a floor of 30 days. Two tables are on hold, a clone needs a file
+// of "orders", and the vacuum of "killed" died after its deletes.
 var upgraded = settings.Text{Mode: "delete", MinRetention: "30d", RelistInterval: "1d"}
 
-// sweepUntilKilled runs the timer and its jobs on an instance that dies at its nth request.
-func sweepUntilKilled(r *rig.Rig, n int64, fault intercept.Fault) (died bool) {
-	var calls atomic.Int64
+// sweepUntilKilled runs the timer and its jobs on an instance that dies once its nth write is applied.
+// That stands for a death at any request, since a read leaves nothing behind.
+func sweepUntilKilled(r *rig.Rig, text settings.Text, n int64) (died bool) {
+	var writes atomic.Int64
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	e := r.Engine(upgraded, func(context.Context, intercept.Call) intercept.Fault {
-		switch call := calls.Add(1); {
-		case call == n:
-			return fault
-		case call > n:
-			cancel()
-			return intercept.Reject
+	e := r.Engine(text, func(_ context.Context, call intercept.Call) intercept.Fault {
+		count := writes.Load()
+		if call.Verb == intercept.Transact || call.Verb == intercept.Delete {
+			count = writes.Add(1)
+			if count == n {
+				return intercept.LoseReply
+			}
 		}
-		return intercept.None
+		if count < n {
+			return intercept.None
+		}
+		cancel()
+		return intercept.Reject
 	})
-	for tasks, _ := e.Sweep(ctx); len(tasks) > 0 && calls.Load() < n; tasks = tasks[1:] {
+	for tasks, _ := e.Sweep(ctx); len(tasks) > 0 && writes.Load() < n; tasks = tasks[1:] {
 		more, _ := e.Work(ctx, tasks[0])
 		tasks = append(tasks, more...)
 	}
-	return calls.Load() >= n
+	return writes.Load() >= n
+}
+
+// A step is a wait, and the files that the timer then deletes.
+type step struct {
+	wait time.Duration
+	gone []string
+}
+
+func missing(before, after []string) []string {
+	return slices.DeleteFunc(slices.Clone(before), func(name string) bool { return slices.Contains(after, name) })
+}
+
+func takeSteps(r *rig.Rig, e *engine.Engine, steps []step) {
+	r.Helper()
+	for _, step := range steps {
+		before := r.Names("")
+		r.Skip(step.wait)
+		r.Sweep(e)
+		if gone := missing(before, r.Names("")); !slices.Equal(gone, step.gone) {
+			r.Fatalf("after %s more, %v were deleted, want %v", step.wait, gone, step.gone)
+		}
+	}
+}
+
+// killedAt names the write in a test's failure.
+type killedAt struct {
+	*testing.T
+	write int64
+}
+
+func (k killedAt) Fatalf(format string, args ...any) {
+	k.Helper()
+	k.T.Fatalf("killed at write %d: %s", k.write, fmt.Sprintf(format, args...))
 }
 
 func TestAMigrationThatIsKilledAnywhereLosesNothing(t *testing.T) {
+	t.Parallel()
+	f := load(t, "format1-killed")
 	for n, died := int64(1), true; died; n++ {
-		r := killedInFormat1(t)
-		died = sweepUntilKilled(r, n, []intercept.Fault{intercept.Reject, intercept.LoseReply}[n%2])
+		r := f.inMemory(killedAt{t, n})
+		died = sweepUntilKilled(r, upgraded, n)
 		e := r.Engine(upgraded, nil)
-		for _, step := range []struct {
-			wait time.Duration
-			gone []string
-		}{
-			{29 * rig.Day, nil},
-			{2 * rig.Day, []string{"orders/live.parquet"}},
-			{30 * rig.Day, []string{"timed/a.parquet"}},
-		} {
-			before := r.Names("")
-			r.Skip(step.wait)
-			r.Sweep(e)
-			after := r.Names("")
-			if gone := slices.DeleteFunc(before, func(name string) bool { return slices.Contains(after, name) }); !slices.Equal(gone, step.gone) {
-				t.Fatalf("killed at request %d: %v were deleted, want %v", n, gone, step.gone)
-			}
-		}
+		takeSteps(r, e, []step{{29 * rig.Day, nil}, {2 * rig.Day, []string{"orders/live.parquet"}}, {30 * rig.Day, []string{"timed/a.parquet"}}})
 		if diff := cmp.Diff(map[string]migrated{
 			"clone":  {},
 			"held":   {Holds: []string{"litigation"}},
@@ -80,7 +106,7 @@ func TestAMigrationThatIsKilledAnywhereLosesNothing(t *testing.T) {
 			"orders": {Reclaimed: 2, Deleted: []string{"live.parquet", "old.parquet"}},
 			"timed":  {Reclaimed: 1, Deleted: []string{"a.parquet"}},
 		}, afterMigration(t, r, e)); diff != "" {
-			t.Fatalf("killed at request %d (-want +got):\n%s", n, diff)
+			r.Fatalf("(-want +got):\n%s", diff)
 		}
 	}
 }
@@ -121,7 +147,7 @@ func afterMigration(t *testing.T, r *rig.Rig, e *engine.Engine) map[string]migra
 }
 
 func TestACommandOnAFormat1LedgerObeysItsHoldsAndItsFloor(t *testing.T) {
-	r := killedInFormat1(t)
+	r := load(t, "format1-killed").inMemory(t)
 	r.Skip(8 * rig.Day)
 	before, command := r.Names(""), r.Engine(settings.Text{}, nil)
 	for table, refused := range map[string]bool{"held": true, "timed": true, "orders": false} {
