@@ -7,6 +7,8 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"strings"
+	"sync/atomic"
 	"testing"
 )
 
@@ -25,4 +27,17 @@ func Proxy(t *testing.T, port int, serve func(w http.ResponseWriter, r *http.Req
 func Refuse(w http.ResponseWriter, status int, code string) {
 	w.Header().Set("X-Ms-Error-Code", code)
 	w.WriteHeader(status)
+}
+
+// Denying returns the port of a proxy to Azurite's blobs that answers 403 to each listing or blob under prefix, while denied is set.
+func (r *Rig) Denying(t *testing.T, emulator Emulator, prefix string, denied *atomic.Bool) int {
+	container := "/" + r.Container.Account + "/" + r.Container.Container + "/"
+	return Proxy(t, emulator.Blob, func(w http.ResponseWriter, request *http.Request, azurite http.Handler) {
+		inside := strings.HasPrefix(request.URL.Path, container+prefix) || strings.HasPrefix(request.URL.Query().Get("prefix"), prefix)
+		if inside && denied.Load() {
+			Refuse(w, http.StatusForbidden, "AuthorizationPermissionMismatch")
+			return
+		}
+		azurite.ServeHTTP(w, request)
+	})
 }
