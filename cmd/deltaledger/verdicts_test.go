@@ -133,7 +133,8 @@ func TestAShellThatLacksATablesAccountSaysSo(t *testing.T) {
 	empty := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<EnumerationResults/>") }))
 	defer empty.Close()
 	elsewhere := s.with("LAKE_STORAGE=" + empty.URL + "/other?sig=x")
-	for _, commandLine := range []string{"rebuild", "doctor", "report", "holds", "hold --tables */** --name all --reason audit", "release --name keep"} {
+	holdAll := "hold --tables " + s.Container.Container + " --name all --reason audit"
+	for _, commandLine := range []string{"rebuild", "doctor", "report", "holds", holdAll, "release --name keep"} {
 		output, _ := elsewhere.command(strings.Fields(commandLine)...).CombinedOutput()
 		if text := string(output); strings.Contains(text, "goroutine") || commandLine == "rebuild" && !strings.Contains(text, "LAKE_STORAGE") {
 			t.Errorf("%s printed:\n%.600s", commandLine, text)
