@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
-	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
@@ -61,13 +60,13 @@ func TestStoredPropertiesAreThoseOfTheGoldenList(t *testing.T) {
 	lines := slices.Concat(
 		propertiesOf[schema.Totals](t, "totals"), propertiesOf[schema.File](t, "file"), propertiesOf[Summary](t, "summary"),
 		propertiesOf[auditRow](t, "audit"), propertiesOf[historyRow](t, "history"), propertiesOf[schema.Chunk](t, "chunk"),
-		propertiesOf[schema.Registration](t, "registration"), propertiesOf[schema.Reference](t, "reference"),
-		propertiesOf[schema.Discovery](t, "discovery"), propertiesOf[schema.Unread](t, "unread"),
+		propertiesOf[schema.Registration](t, "registration"), propertiesOf[schema.ScanProgress](t, "scan"),
+		propertiesOf[schema.Discovery](t, "discovery"), propertiesOf[schema.Run](t, "run"),
 		propertiesOf[schema.Order](t, "order"), propertiesOf[schema.Identity](t, "identity"),
-		propertiesOf[schema.StreamState](t, "stream"), propertiesOf[address.Table](t, "container"),
+		propertiesOf[schema.StreamState](t, "stream"),
 	)
 	slices.Sort(lines)
-	path := filepath.Join("testdata", "format2.properties")
+	path := filepath.Join("testdata", "format3.properties")
 	golden, _ := os.ReadFile(path)
 	if got := strings.Join(lines, "\n") + "\n"; got != string(golden) {
 		written := filepath.Join(os.TempDir(), filepath.Base(path))
@@ -75,22 +74,28 @@ func TestStoredPropertiesAreThoseOfTheGoldenList(t *testing.T) {
 	}
 }
 
-// retired are the released properties that are no longer read or written. Their names are never used again.
-var retired = []string{
-	"file Forgotten", "totals LayoutPrefixLength", "totals SurveyForget", "totals SurveyPositionETag", "totals SurveyPositionFile", "totals SurveyPositionVersion",
-	"totals VacuumPlannedDigest", "totals VacuumRunDigest", "totals VacuumRunThrough",
-}
-
+// A retired property is no longer written, and its name is never used again.
 func TestEveryReleasedPropertyIsKeptOrRetired(t *testing.T) {
-	released, err := os.ReadFile("testdata/format1.properties")
-	current, err2 := os.ReadFile("testdata/format2.properties")
-	if err != nil || err2 != nil {
-		t.Fatal(err, err2)
+	read := func(name string) []string {
+		text, err := os.ReadFile(filepath.Join("testdata", name+".properties"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return slices.Collect(strings.Lines(string(text)))
 	}
-	for line := range strings.Lines(string(released)) {
-		if name := line[:strings.LastIndexByte(line, ' ')]; strings.Contains("\n"+string(current), "\n"+line) == slices.Contains(retired, name) {
+	current, retired := read("format3"), read("retired")
+	for _, line := range slices.Concat(read("format1"), read("format2")) {
+		name := line[:strings.LastIndexByte(line, ' ')+1]
+		reused := slices.ContainsFunc(current, func(other string) bool { return strings.HasPrefix(other, name) })
+		if isRetired := slices.Contains(retired, line); isRetired && reused || !isRetired && !slices.Contains(current, line) {
 			t.Errorf("%s must be either kept as it was, or retired", name)
 		}
+	}
+}
+
+func TestTheTotalsStaySmall(t *testing.T) {
+	if count := len(propertiesOf[schema.Totals](t, "totals")); count > 130 {
+		t.Errorf("the totals have %d properties, and may have 130", count)
 	}
 }
 

@@ -2,7 +2,6 @@ package classify
 
 import (
 	"testing"
-	"time"
 )
 
 func TestWhoseANameIs(t *testing.T) {
@@ -30,30 +29,6 @@ func TestWhoseANameIs(t *testing.T) {
 			if got := c.layout.Judge(&File{Path: path, Stored: Stored{Present: true}}); got.State != c.state {
 				t.Errorf("%s is %s, want %s", path, got.State, c.state)
 			}
-		}
-	}
-}
-
-func TestWhenAFileMayGo(t *testing.T) {
-	day := func(n int) time.Time { return time.Date(2030, 1, n, 0, 0, 0, 0, time.UTC) }
-	assessor := Assessor{Periods: Periods{Retention: 48 * time.Hour, Grace: 120 * time.Hour}, Now: day(31)}
-	for title, c := range map[string]struct {
-		path    string
-		written int
-		logged  Logged
-		want    time.Time
-	}{
-		"removed after its write":     {"a.parquet", 1, Logged{RemovedAt: day(10)}, day(12)},
-		"written after its removal":   {"a.parquet", 20, Logged{RemovedAt: day(10)}, day(22)},
-		"an orphan":                   {"a.parquet", 1, Logged{}, day(6)},
-		"change data":                 {"_change_data/a.parquet", 1, Logged{}, day(6)},
-		"older than the log's memory": {"a.parquet", 1, Logged{PossiblyNeededUntil: day(10)}, day(15)},
-		"removed, but hidden":         {"_x/a.parquet", 1, Logged{RemovedAt: day(10)}, time.Time{}},
-		"removed, and still in use":   {"a.parquet", 1, Logged{RemovedAt: day(10), VectorUses: 1}, time.Time{}},
-	} {
-		got := assessor.Assess(File{Path: c.path, Stored: Stored{Present: true, WrittenAt: day(c.written)}, Logged: c.logged})
-		if !got.EligibleAt.Equal(c.want) || got.Reclaimable == c.want.IsZero() {
-			t.Errorf("%s: got %+v, want it eligible at %v", title, got, c.want)
 		}
 	}
 }

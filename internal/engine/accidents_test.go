@@ -278,7 +278,7 @@ func TestWhySaysWhenALiveFileWasFoundMissing(t *testing.T) {
 	s.pass(3)
 	partition, err := s.engine.Ledger.Open(t.Context(), s.table.Table)
 	s.Must(err)
-	answer, err := explain.Why(t.Context(), partition, "a.parquet", s.Now())
+	answer, err := explain.Why(t.Context(), s.engine.Deps, partition, "a.parquet")
 	if s.Must(err); found.Sub(answer.GoneAt).Abs() > day {
 		t.Errorf("it went missing at %v, and the answer is %+v", found, answer)
 	}

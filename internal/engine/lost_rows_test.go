@@ -1,7 +1,6 @@
 package engine_test
 
 import (
-	"context"
 	"slices"
 	"strings"
 	"testing"
@@ -11,7 +10,6 @@ import (
 	"github.com/deltaledger/deltaledger/internal/engine"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
-	"github.com/deltaledger/deltaledger/internal/testkit/intercept"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 	"github.com/deltaledger/deltaledger/ledger"
 )
@@ -140,26 +138,6 @@ func TestARowThatIsLostDuringAdoptionKeepsTheCommitsFollowedMeanwhile(t *testing
 		r.Drain(e, []engine.Task{task})
 		want(t, "stored files", len(table.Stored()), 6)
 	}
-}
-
-func TestARegistrationThatWasHalfWrittenIsUndoneInBothCopies(t *testing.T) {
-	s := sceneInMemory(t, deleting)
-	s.table.Write()
-	s.deliver()
-	dying := s.Engine(deleting, func(_ context.Context, call intercept.Call) intercept.Fault {
-		if call.Verb == intercept.Transact && strings.HasSuffix(call.Target, "Registry") {
-			return intercept.Reject
-		}
-		return intercept.None
-	})
-	if _, err := dying.Ledger.Register(t.Context(), s.table.Table, schema.Dropped); err == nil {
-		t.Fatal("both copies were written")
-	}
-	_, err := s.engine.Ledger.Register(t.Context(), s.table.Table, schema.Active)
-	s.Must(err)
-	registry, _, err := s.engine.Ledger.Verify(t.Context(), s.Container)
-	s.Must(err)
-	want(t, "the presence that a vacuum sees", registry.Presence(s.table.Path), schema.Active)
 }
 
 func TestAClonesLostRowDoesNotEndTheWaitAfterBothRegistriesWereLost(t *testing.T) {

@@ -138,7 +138,7 @@ func (s *scene) why(path string) explain.Answer {
 	s.t.Helper()
 	partition, err := s.engine.Ledger.OpenKnown(s.t.Context(), s.table.Table)
 	s.Must(err)
-	answer, err := explain.Why(s.t.Context(), partition, path, s.Now())
+	answer, err := explain.Why(s.t.Context(), s.engine.Deps, partition, path)
 	s.Must(err)
 	return answer
 }

@@ -155,7 +155,8 @@ func (e *Logs) readOther(ctx context.Context, other *other) error {
 		for _, file := range refusal.Outside {
 			e.needs.add(need{owner: root.Table, file: file})
 		}
-		return cmp.Or(e.readRows(ctx, other, time.Time{}), err)
+		_, failure := e.readRows(ctx, other, time.Time{})
+		return cmp.Or(failure, err)
 	case err != nil:
 		return err
 	}
@@ -194,9 +195,9 @@ func (e *Logs) readOther(ctx context.Context, other *other) error {
 func (e *Logs) readDropped(ctx context.Context, other *other) (err error) {
 	switch {
 	case other.held || other.Root.Table.Contains(e.Root.Table):
-		err = e.readRows(ctx, other, time.Time{})
+		_, err = e.readRows(ctx, other, time.Time{})
 	case e.DropGrace > 0:
-		err = e.readRows(ctx, other, e.At.Add(-e.DropGrace))
+		_, err = e.readRows(ctx, other, e.At.Add(-e.DropGrace))
 	}
 	return err
 }
@@ -206,10 +207,11 @@ func (e *Logs) readDropped(ctx context.Context, other *other) (err error) {
 func (e *Logs) readCommitsOf(ctx context.Context, other *other, snapshot *delta.Snapshot, cutoff time.Time) error {
 	until, root, partition := int64(-1), other.Root, other.Partition
 	if partition != nil {
-		if err := e.readRows(ctx, other, cutoff); err != nil || e.interest.Paths == nil {
+		rowsLost, err := e.readRows(ctx, other, cutoff)
+		if err != nil || e.interest.Paths == nil {
 			return err
 		}
-		if facts := partition.Totals().Delta; facts.Complete() && facts.ID == snapshot.Metadata.ID && facts.Version() <= snapshot.Position.Version {
+		if facts := partition.Totals().Delta; !rowsLost && facts.Complete() && facts.ID == snapshot.Metadata.ID && facts.Version() <= snapshot.Position.Version {
 			until = facts.Version()
 		}
 	}
@@ -230,27 +232,29 @@ func (e *Logs) readCommitsOf(ctx context.Context, other *other, snapshot *delta.
 // maxRowsForFigures is the largest other table whose rows are read when nothing is being deleted.
 const maxRowsForFigures = 100_000
 
-func (e *Logs) readRows(ctx context.Context, other *other, cutoff time.Time) error {
+// readRows reports whether rows may have been lost, which shows only where it reads them all.
+func (e *Logs) readRows(ctx context.Context, other *other, cutoff time.Time) (rowsLost bool, _ error) {
 	partition := other.Partition
 	if partition == nil || e.interest.Paths == nil && partition.Totals().Rows > maxRowsForFigures {
-		return nil
+		return false, nil
 	}
 	t, owner := partition.Totals(), partition.Table()
-	rows := partition.Files(ctx, "")
+	rows, all, read := partition.Files(ctx, ""), true, int64(0)
 	if mounts := t.Delta.Mounted; e.interest.Paths != nil && t.Rows > tablestore.MaxPageSize && len(mounts.Hashes) == 0 && !mounts.Full {
 		paths := make([]string, len(e.interest.Paths))
 		for i, path := range e.interest.Paths {
 			paths[i] = nameIn(owner, e.Root.Table.At(e.Root.Table.Prefix()+path))
 		}
-		rows = partition.Rows(ctx, paths)
+		rows, all = partition.Rows(ctx, paths), false
 	}
 	for row, err := range rows {
 		if err != nil {
-			return err
+			return false, err
 		}
+		read++
 		e.addLogged(other, row.Path, new(row.LoggedIn(t.Delta.Epoch)), &t.Layout, cutoff)
 	}
-	return nil
+	return all && read != t.Rows, nil
 }
 
 // nameIn is the path by which package delta reports a file when the log of owner names it.

@@ -3,14 +3,12 @@ package schema
 import (
 	"testing"
 	"time"
-
-	"github.com/deltaledger/deltaledger/internal/classify"
 )
 
 func TestWhatComesNext(t *testing.T) {
 	now := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	all := Done{Followed: true, Counted: true}
-	due := func(t *Totals) { t.Retained = Watermark{Through: "ir1", Due: classify.Count{Files: 1}} }
+	due := func(t *Totals) { t.Retained.Through, t.Due.Files = "ir1", 1 }
 	for title, c := range map[string]struct {
 		change func(*Totals)
 		done   Done

@@ -9,10 +9,14 @@ import (
 
 // PlannedOf returns the candidates that the gate lets through.
 func PlannedOf(ctx context.Context, j *job.Job, candidates []ledger.Entry) (paths []string, _ error) {
-	plan, err := newRun(j, Options{}).newPlan(ctx, candidates)
+	r, err := newRun(ctx, j, Options{})
+	if err != nil {
+		return nil, err
+	}
+	plan, err := r.newPlan(ctx, candidates)
 	for _, d := range plan.decisions {
-		if d.Reclaimable {
-			paths = append(paths, d.Path)
+		if d.MayGo() {
+			paths = append(paths, d.File.Path)
 		}
 	}
 	return paths, err

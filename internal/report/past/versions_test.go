@@ -29,7 +29,9 @@ func versions(t *testing.T, r *rig.Rig, hook intercept.Hook) past.Versions {
 	t.Helper()
 	e := r.Engine(settings.Text{}, hook)
 	root := e.Lake.Root(r.Container.At("t"))
-	v, err := past.ReadVersions(t.Context(), root, past.Options{Lake: e.Lake, VacuumSettings: e.Settings.VacuumFor(root.Table), Now: r.Now(), Progress: job.Silent})
+	options := past.Options{Progress: job.Silent}
+	options.Lake, options.Totals.VacuumSettings, options.At = e.Lake, e.Settings.VacuumFor(root.Table), r.Now()
+	v, err := past.ReadVersions(t.Context(), root, options)
 	r.Must(err)
 	return v
 }

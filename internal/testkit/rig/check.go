@@ -14,8 +14,10 @@ import (
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/report/inspect"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/verdict"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -66,7 +68,7 @@ func (c *PartitionChecker) Check(rows []tablestore.Entity) (totals schema.Totals
 			if sum.Add(1, &file.File, file.State); file.IndexKey == "" {
 				continue
 			}
-			if unindexed[file.IndexKey] = row; file.IndexKey <= totals.Watermark(classify.Clock(file.IndexKey[1])).Through && file.NeededBy == "" {
+			if unindexed[file.IndexKey] = row; file.IndexKey <= totals.Watermark(classify.Clock(file.IndexKey[1])).Through && !file.Need.Keeps() {
 				due.Add(1, file.Bytes)
 			}
 		case 'i':
@@ -82,8 +84,8 @@ func (c *PartitionChecker) Check(rows []tablestore.Entity) (totals schema.Totals
 	if sum != totals.Tally {
 		return totals, fmt.Errorf("the totals of %s are %+v, but its rows sum to %+v", totals.Table, totals.Tally, sum)
 	}
-	if due != totals.Due() {
-		return totals, fmt.Errorf("%s counts %+v as due, but %+v lie behind its watermarks", totals.Table, totals.Due(), due)
+	if due != totals.Due.Count {
+		return totals, fmt.Errorf("%s counts %+v as due, but %+v lie behind its watermarks", totals.Table, totals.Due.Count, due)
 	}
 	return totals, nil
 }
@@ -161,7 +163,7 @@ func (m memory) explainsState(file schema.File, ours, theirs classify.State) boo
 }
 
 // explainsDate reports whether the ledger has cause to call a file due when inspect does not, or the reverse.
-func (m memory) explainsDate(file schema.File, ours, theirs classify.Finding) bool {
+func (m memory) explainsDate(file schema.File, ours, theirs verdict.Finding) bool {
 	// An event's time is not exactly its blob's.
 	if ours.EligibleAt.Sub(m.ReconciledAt).Abs() < 2*time.Second {
 		return true
@@ -173,10 +175,10 @@ func (m memory) explainsDate(file schema.File, ours, theirs classify.Finding) bo
 	}
 	// Inspect sees no hold, pin or clone, nor that a file left the table unseen, nor a removal that was dated ahead.
 	datedAhead := forgotten && file.RemovedAt.After(theirs.EligibleAt.Add(-m.Periods().Retention))
-	return file.NeededBy != "" || m.Assessor(m.ReconciledAt).Blocked || !file.BlindUntil.IsZero() || datedAhead
+	return file.Need.Keeps() || len(m.Blockers(m.ReconciledAt)) > 0 || !file.PossiblyNeededUntil.IsZero() || datedAhead
 }
 
-func (m memory) explains(file schema.File, ours, theirs classify.Finding) bool {
+func (m memory) explains(file schema.File, ours, theirs verdict.Finding) bool {
 	if ours.State != theirs.State {
 		return m.explainsState(file, ours.State, theirs.State)
 	}
@@ -186,7 +188,7 @@ func (m memory) explains(file schema.File, ours, theirs classify.Finding) bool {
 // allowForMemory moves inspect's figures for the files of which only the ledger
 // can know the truth. It describes every other difference.
 func allowForMemory(report *inspect.Report, m memory, rows []tablestore.Entity) (differences string) {
-	move := func(sign int64, f classify.Finding) {
+	move := func(sign int64, f verdict.Finding) {
 		for counts, figure := range map[[2]*int64]bool{
 			{&report.RemovedFiles, &report.RemovedBytes}: f.State == classify.Removed, {&report.OrphanFiles, &report.OrphanBytes}: f.State == classify.Orphan,
 			{&report.ForeignFiles, &report.ForeignBytes}: f.State == classify.Foreign, {&report.ReclaimableFiles, &report.ReclaimableBytes}: f.Reclaimable,
@@ -196,7 +198,7 @@ func allowForMemory(report *inspect.Report, m memory, rows []tablestore.Entity) 
 			}
 		}
 	}
-	assessor, inspected := m.Assessor(m.ReconciledAt), map[string]classify.Finding{}
+	rules, inspected := verdict.Rules{Periods: m.Periods(), Hold: m.Hold}, map[string]verdict.Finding{}
 	for _, f := range report.Files {
 		inspected[f.Path] = f
 	}
@@ -205,7 +207,8 @@ func allowForMemory(report *inspect.Report, m memory, rows []tablestore.Entity) 
 			continue
 		}
 		file, _ := tablestore.Decode[schema.File](row.Body)
-		ours, theirs := assessor.Assess(file.File), inspected[file.Path]
+		judged := verdict.Decide(evidence.FromRows(&m.Totals, m.ReconciledAt, verdict.File{File: file.File}), rules, m.ReconciledAt)
+		ours, theirs := judged[0].Finding(), inspected[file.Path]
 		if !ours.State.Counted() || ours.State == theirs.State && ours.Reclaimable == theirs.Reclaimable {
 			continue
 		}

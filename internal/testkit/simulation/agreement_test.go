@@ -85,10 +85,10 @@ func (in inquiry) compareCommands(table address.Table) []verdict.Finding {
 	}
 	partition, err := in.engine.Ledger.OpenKnown(ctx, table)
 	in.Must(err)
-	files, err := explain.Files(ctx, partition, in.Now(), func(verdict.Finding) bool { return true })
+	files, _, err := explain.Files(ctx, in.engine.Deps, partition, func(verdict.Finding) bool { return true })
 	in.Must(err)
 	for _, file := range files {
-		answer, err := explain.Why(ctx, partition, file.Path, in.Now())
+		answer, err := explain.Why(ctx, in.engine.Deps, partition, file.Path)
 		in.Must(err)
 		in.same(table, "why", file, answer.Finding)
 	}

@@ -171,8 +171,8 @@ func (w *world) judgeTransaction(table, partition string, rows []tablestore.Enti
 			w.violations = append(w.violations, err.Error())
 		}
 		w.note("a commit followed during a full scan", totals.FullScan.Active && totals.Delta.Complete() && totals.Delta.CommittedAt.After(totals.FullScan.StartedAt))
-		w.note("saved chunks", totals.FullScan.Chunks > 0)
-		w.note("a contradiction", totals.Contradiction != "")
+		w.note("saved chunks", totals.FullScan.Saved)
+		w.note("a contradiction", totals.Findings.Has(schema.Contradiction))
 	case partition == "orders":
 		order, _ := tablestore.Decode[schema.Order](rows[len(rows)-1].Body)
 		w.noteOrder(order)

@@ -14,6 +14,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 	"github.com/deltaledger/deltaledger/internal/verdict"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -176,7 +177,7 @@ func (w *world) checkFigures() {
 		row := w.Row(t.Table.Table)
 		partition, err := w.observer().Open(context.Background(), t.Table.Table)
 		w.Must(err)
-		if contradiction := partition.Totals().Contradiction; contradiction != "" && w.mayDoubtCheckpoint(t, contradiction) {
+		if contradiction := contradictionOf(partition.Totals()); contradiction != "" && w.mayDoubtCheckpoint(t, contradiction) {
 			continue
 		}
 		if w.CheckExact(t.Table.Table); row.LogicalFiles != int64(len(t.Live)) || row.Version != t.Version {
@@ -248,10 +249,10 @@ func (w *world) checkSweptClean(t *table) {
 	w.Must(err)
 	outerTotals, err := w.observer().Open(context.Background(), w.Container.At(outer))
 	w.Must(err)
-	contradiction := outerTotals.Totals().Contradiction
+	contradiction := contradictionOf(outerTotals.Totals())
 	outerDoubts := outerHasLog && contradiction != "" && w.mayDoubtCheckpoint(w.tables[outer], contradiction)
 	inDoubt := map[string]bool{} // what a dropped or doubting outer table needed, and the vectors that a clone's lying checkpoint may have lost
-	left, err := explain.Files(context.Background(), partition, time.Now(), func(f verdict.Finding) bool {
+	left, _, err := explain.Files(context.Background(), w.Engine(settings.Text{}, nil).Deps, partition, func(f verdict.Finding) bool {
 		leftByOuter := (!outerHasLog || outerDoubts) && strings.Contains(f.Reason, "the table lake/"+outer+" needs it")
 		inDoubt[f.Path] = leftByOuter || classify.IsVector(f.Path) && strings.Contains(f.Reason, "kept because the table") && slices.ContainsFunc(slices.Collect(maps.Values(w.tables)), (*table).misleads)
 		return (f.State == classify.Removed || f.State == classify.Orphan) && !w.needed(t.Prefix()+f.Path) && !inDoubt[f.Path]
@@ -265,4 +266,13 @@ func (w *world) checkSweptClean(t *table) {
 			w.Fatalf("%s still holds %s, which nothing needs", t.Path, file)
 		}
 	}
+}
+
+func contradictionOf(totals schema.Totals) string {
+	for _, blocker := range totals.Findings {
+		if blocker.Code == schema.Contradiction {
+			return blocker.Reason
+		}
+	}
+	return ""
 }
