@@ -165,7 +165,7 @@ func (said testimony) checkTables(r *rig.Rig, e *engine.Engine, gone []string) {
 		}
 
 		for _, was := range then.Files {
-			answer, err := explain.Why(ctx, partition, was.Path, r.Now())
+			answer, err := explain.Why(ctx, e.Deps, partition, was.Path)
 			r.Must(err)
 			is := rig.AsJSON[fileFacts](r, answer)
 			if slices.Contains(gone, table.Prefix()+was.Path) {

@@ -200,11 +200,8 @@ func TestIdleTablesReturnIfOnlyTheRegistryIsLeft(t *testing.T) {
 	s := sceneInMemory(t, deleting)
 	s.table.Write("a.parquet")
 	s.deliver()
-	for _, lost := range []string{"", "Files", "Policy"} {
-		s.Wipe(lost)
-	}
+	s.Wipe("", "Files", "Registry")
 	s.restart(deleting)
-	s.apply("rules: []")
 	s.Sweep(s.engine)
 	want(t, "LiveFiles", s.CheckExact(s.table.Table).LiveFiles, 1)
 }

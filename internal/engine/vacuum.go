@@ -177,7 +177,8 @@ func (e *Engine) Vacuum(ctx context.Context, table address.Table, request Reques
 		}
 		return err
 	}}
-	if err = e.runNow(ctx, spec); err == nil && result.Waiting { // for a job that has now run
+	err = e.runNow(ctx, spec)
+	for turn := 0; err == nil && result.Waiting && turn < maxFollowUps; turn++ { // for a job that has now run
 		err = e.runNow(ctx, spec)
 	}
 	return result, cmp.Or(err, refusal)

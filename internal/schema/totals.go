@@ -65,8 +65,9 @@ type Totals struct {
 
 	Lease       Lease       `stored:"Lease"`
 	PendingWork PendingWork `stored:"Wanted"`
-	// AnnouncedVersion is the highest version that an event announced or a listing showed.
+	// AnnouncedVersion is the highest version that an event announced, and ListedVersion that a listing showed.
 	AnnouncedVersion int64 `stored:"HeardVersion"`
+	ListedVersion    int64 `stored:"ListedVersion"`
 	// NotifiedPresence is the [Presence] that the neighbouring tables were last relisted for.
 	NotifiedPresence Presence `stored:"Announced"`
 	FullScan         FullScan `stored:"Survey"`

@@ -162,7 +162,7 @@ func (t *Totals) AcceptLog(snapshot *delta.Snapshot, view *delta.Refusal, replac
 
 // DropAnnouncement forgets an announced commit that the whole log, read since, does not have.
 func (t *Totals) DropAnnouncement(announced int64) {
-	if t.AnnouncedVersion == announced {
+	if t.ListedVersion = 0; t.AnnouncedVersion == announced {
 		t.AnnouncedVersion = t.Delta.Cursor.Version
 	}
 }
@@ -233,7 +233,7 @@ func (t *Totals) FinishFullScan(now time.Time, progress ScanProgress) {
 	}
 	if t.Delta.Following {
 		t.Delta.Backlog, t.Delta.CommittedAt = Backlog{}, classify.Latest(t.Delta.CommittedAt, seen.CommittedAt)
-		t.AnnouncedVersion = max(t.AnnouncedVersion, seen.Version)
+		t.ListedVersion = seen.Version
 	}
 	t.FullScan = FullScan{StartedAt: s.StartedAt, Saved: s.Saved}
 	t.ListedAt, t.Findings, t.Writers, t.Billed = now, progress.Findings, seen.Writers, seen.Billed

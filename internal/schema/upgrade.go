@@ -11,7 +11,6 @@ type FormerTotals struct {
 	Retained      formerWatermark `stored:"Retained"`
 	Graced        formerWatermark `stored:"Graced"`
 	LatestRemoval time.Time       `stored:"LatestRemoval"`
-	ListedVersion int64           `stored:"ListedVersion"`
 	Chunks        int64           `stored:"SurveyChunks"`
 	PinRiskFrom   time.Time       `stored:"PinRiskFrom"`
 	PinRiskText   string          `stored:"PinRiskText"`
@@ -47,7 +46,7 @@ func (t *Totals) Upgrade(former FormerTotals) {
 		former.Retained.Last = former.LatestRemoval
 		t.Layout.NoLog = t.Layout.NoLog || former.Unreadable != ""
 	}
-	t.Request(PendingWork{Relist: true, Rebuild: t.Format == 1}, former.ListedVersion)
+	t.Request(PendingWork{Relist: true, Rebuild: t.Format == 1}, 0)
 	t.Format, t.FullScan.Active, t.FullScan.Saved = Format, false, former.Chunks > 0
 	t.Warn(PinAtRisk, Warning{From: former.PinRiskFrom, Text: former.PinRiskText})
 

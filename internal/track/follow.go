@@ -51,7 +51,7 @@ type effect struct {
 // stops following, which calls for a full scan.
 func (r *Tracker) FollowCommits(ctx context.Context) (done bool, err error) {
 	r.Done.Followed = true
-	announced := r.Partition.Totals().AnnouncedVersion
+	announced := max(r.Partition.Totals().AnnouncedVersion, r.Partition.Totals().ListedVersion)
 	for {
 		s, err := r.readStep(ctx)
 		if err == nil && s.commits > 0 {

@@ -76,7 +76,7 @@ func (r *Tracker) readLog(ctx context.Context, t schema.Totals) (read logRead, r
 			return read, false, err
 		}
 	}
-	read, err = r.readSnapshot(ctx, delta.Query{Version: -1, Near: max(cursor.Version, t.AnnouncedVersion)}, t.Layout)
+	read, err = r.readSnapshot(ctx, delta.Query{Version: -1, Near: max(cursor.Version, t.AnnouncedVersion, t.ListedVersion)}, t.Layout)
 	if err != nil || read.snapshot == nil {
 		return read, false, err
 	}

@@ -13,7 +13,7 @@ import (
 func pin(t *testing.T, work string, calls []intercept.Call, want int) {
 	t.Helper()
 	if len(calls) != want {
-		t.Errorf("%s takes %d requests, want %d; they begin %v", work, len(calls), want, calls[:min(len(calls), 40)])
+		t.Errorf("%s takes %d requests, want %d; they end %v", work, len(calls), want, calls[max(len(calls)-40, 0):])
 	}
 }
 
@@ -23,7 +23,7 @@ func TestCostFollowsTheChangeAndNotTheTable(t *testing.T) {
 			w := newWorkload(t, files).adopted()
 			pin(t, "one table's drift", w.drift(), 1)
 			calls := w.commit(10, 0, true)
-			if pin(t, "a commit of 10 files", calls, 20); len(listings(calls)) > 0 {
+			if pin(t, "a commit of 10 files", calls, 19); len(listings(calls)) > 0 {
 				t.Errorf("a commit lists %v", listings(calls))
 			}
 			pin(t, "a commit of 10 files without their events", w.commit(10, 0, false), 38)
@@ -44,13 +44,13 @@ func TestALargerCommitStaysWithinItsBudget(t *testing.T) {
 }
 
 func TestAVacuumOfAThousandFiles(t *testing.T) {
-	pin(t, "the timer's vacuum", newWorkload(t, 2000).adopted().vacuum(false), 99)
-	pin(t, "the command, with its relist", newWorkload(t, 2000).adopted().vacuum(true), 118)
+	pin(t, "the timer's vacuum", newWorkload(t, 2000).adopted().vacuum(false), 95)
+	pin(t, "the command, with its relist", newWorkload(t, 2000).adopted().vacuum(true), 111)
 }
 
 func TestASweepOfIdleTablesQueuesNothing(t *testing.T) {
 	calls, queued := idleSweep(t, 2500)
-	if pin(t, "a sweep of 2,500 tables", calls, 17); queued > 0 {
+	if pin(t, "a sweep of 2,500 tables", calls, 13); queued > 0 {
 		t.Errorf("%d jobs were queued", queued)
 	}
 }

@@ -169,7 +169,7 @@ func TestWorkloadACommitOfTenFiles(t *testing.T) {
 			table.Commit("WRITE", adds...)
 			used := report(t, "a commit of 10 files on a "+instance+" instance", h.settle())
 			pinned(t, "the live files", l.Row(table.Table).LiveFiles, int64(files))
-			pinned(t, "its requests", used.requests(), 19)
+			pinned(t, "its requests", used.requests(), 18)
 			l.Skip(time.Hour)
 		}
 	})

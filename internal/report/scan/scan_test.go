@@ -95,7 +95,7 @@ func TestEveryByteIsAccountedFor(t *testing.T) {
 		t.Error(diff)
 	}
 	if result.TotalFiles != int64(len(r.Names(""))) || result.CoolBytes != 1000 || result.ArchiveBytes != 400 ||
-		result.DriftBytes != 3000 || result.ReclaimableBytes != 3000 || result.Sum.UnknownTables != 1 || len(result.Notes) > 0 {
+		result.DriftBytes != 3000 || result.ReclaimableBytes != 3000 || result.Sum.UnknownTables != 1 || !slices.Equal(result.Notes, []string{inspect.NoLedger}) {
 		t.Errorf("got %+v", result)
 	}
 	for i, table := range []*rig.Table{orders, nested, quiet, broken} {
@@ -249,7 +249,7 @@ func TestAScanGoesOnWithoutTheRightToListWhatIsDeleted(t *testing.T) {
 	r, memory := rig.InMemory(t)
 	r.NewTable("t").Write("a.parquet")
 	result := run(t, blobstore.NewRoot(deniesRetained{Reader: memory.Blobs}, r.Container), r.Now())
-	if len(result.Tables) != 1 || len(result.Notes) != 1 || !strings.Contains(result.Notes[0], "takes the role") {
+	if len(result.Tables) != 1 || len(result.Notes) != 2 || !strings.Contains(result.Notes[0], "takes the role") {
 		t.Errorf("got %+v", result)
 	}
 }
@@ -302,7 +302,7 @@ func TestStreams(t *testing.T) {
 	if want := fmt.Sprintf("deltaledger pin '%[1]s/sales/my orders' --name %[1]s-jobs-behind --stream %[1]s/jobs/behind", lake); result.Streams[2].Pin != want {
 		t.Errorf("got %s, want %s", result.Streams[2].Pin, want)
 	}
-	if len(result.Notes) != 1 || !strings.Contains(result.Notes[0], "jobs/damaged") {
+	if len(result.Notes) != 2 || !strings.Contains(result.Notes[0], "jobs/damaged") {
 		t.Errorf("the notes are %q", result.Notes)
 	}
 }
