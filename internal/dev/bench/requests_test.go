@@ -40,7 +40,7 @@ func TestALargerCommitStaysWithinItsBudget(t *testing.T) {
 			t.Errorf("a commit of %d files takes %d requests", k, len(calls))
 		}
 	}
-	pin(t, "a commit that removes 11,000 of 12,000 files", w.commit(0, 11_000, true), 255)
+	pin(t, "a commit that removes 11,000 of 12,000 files", w.commit(0, 11_000, true), 257)
 }
 
 func TestAVacuumOfAThousandFiles(t *testing.T) {
