@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json"
 )
 
 // Metadata is the part of a table's metaData action that bears on its files.
@@ -100,4 +102,19 @@ func (m *Metadata) LogRetention() (retention time.Duration, cleaned bool) {
 	}
 	enabled, set := m.Properties["delta.enableExpiredLogCleanup"]
 	return retention, !set || strings.EqualFold(enabled, "true")
+}
+
+// Redirect returns a refusal if the table sends its writers to another place, or is starting
+// or ceasing to. The log there may name files here. A value that does not parse counts as a redirect.
+func (m *Metadata) Redirect() *Refusal {
+	for _, key := range slices.Sorted(maps.Keys(m.Properties)) {
+		if !strings.HasPrefix(strings.ToLower(key), "delta.redirect") || m.Properties[key] == "" {
+			continue
+		}
+		var redirect struct{ State string }
+		if err := json.Unmarshal([]byte(m.Properties[key]), &redirect); err != nil || redirect.State != "NO-REDIRECT" {
+			return refuse(Redirected, "the table has moved, and its log redirects to the new place (%.100s); vacuum it there", key)
+		}
+	}
+	return nil
 }

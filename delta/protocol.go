@@ -22,6 +22,7 @@ var safeFeatures = []string{
 	"icebergCompatV1", "icebergCompatV2", "icebergCompatV3", "icebergWriterCompatV1",
 	"icebergWriterCompatV3", "identityColumns",
 	"inCommitTimestamp", "inCommitTimestamp-preview", "invariants", "materializePartitionColumns",
+	"redirectReaderWriter-preview", "redirectWriterOnly-preview", // see [Metadata.Redirect]
 	"rowTracking", "timestampNanos", "timestampNtz", "timestampWithoutTimezone", "typeWidening",
 	"typeWidening-preview", "v2Checkpoint", "vacuumProtocolCheck", "variantShredding",
 	"variantShredding-preview", "variantType", "variantType-preview",

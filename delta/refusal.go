@@ -24,6 +24,7 @@ const (
 	BadRetention     Cause = "bad-retention"
 	Archived         Cause = "archived"
 	View             Cause = "view"
+	Redirected       Cause = "redirected"
 )
 
 // Refusal says why a table cannot be read, or cannot be vacuumed. Unlike a

@@ -38,8 +38,13 @@ func waitOf(key string) classify.Wait {
 	return classify.Wait{Clock: classify.Clock(key[1]), Since: time.UnixMilli(millis).UTC()}
 }
 
-// Wait is the wait of an index entry.
-func (e Entry) Wait() classify.Wait { return waitOf(e.Key) }
+// Wait is the wait under which a row or an index entry was stored.
+func (e Entry) Wait() classify.Wait {
+	if isIndexKey(e.Key) {
+		return waitOf(e.Key)
+	}
+	return waitOf(e.IndexKey)
+}
 
 // Waiting yields the index entries of a clock in the order that they fall due,
 // starting behind the key after.

@@ -27,6 +27,7 @@ type vacuumCommand struct {
 	DryRun           bool      `help:"List what would be deleted, and delete nothing."`
 	Retain           *string   `placeholder:"D" help:"Replace the retention in force, such as 30d. The orphan grace still holds."`
 	NoRetentionCheck bool      `help:"Allow a --retain shorter than the retention in force."`
+	OlderFiles       bool      `help:"Also delete would-be orphans that are kept only for being older than the table, and removed files whose deletionTimestamp lies in the future."`
 	AsOf             time.Time `placeholder:"TIME" help:"With --dry-run: plan for this time."`
 	output
 
@@ -60,7 +61,7 @@ type vacuumReport struct {
 }
 
 func (c *vacuumCommand) request() (engine.Request, error) {
-	request := engine.Request{Options: vacuum.Options{Delete: !c.DryRun, AsOf: c.AsOf, SkipRetentionCheck: c.NoRetentionCheck}, HandOff: c.inventory != ""}
+	request := engine.Request{Options: vacuum.Options{Delete: !c.DryRun, AsOf: c.AsOf, OlderFiles: c.OlderFiles, SkipRetentionCheck: c.NoRetentionCheck}, HandOff: c.inventory != ""}
 	if !c.AsOf.IsZero() && !c.DryRun {
 		return request, usagef("--as-of works only with --dry-run")
 	}

@@ -25,7 +25,7 @@ type Layout struct {
 	NoLog bool `stored:"NoLog"`
 	// KeepOrphans is set by the policy.
 	KeepOrphans bool `stored:"KeepOrphans"`
-	// CreatedAt is the earlier of the table's createdTime and its oldest log file ever seen.
+	// CreatedAt is the earlier of the table's createdTime and its oldest log file ever seen, in any log at this path.
 	CreatedAt time.Time `stored:"CreatedAt"`
 	// Every commit from KnownFrom on has been read. Those before it, which were
 	// cleaned up first, were made by KnownSince. Both are zero if there were none.
@@ -51,6 +51,17 @@ func (l Layout) Under(metadata *delta.Metadata) Layout {
 
 // NoteCreation takes in a time at which the table already existed. Zero means none.
 func (l *Layout) NoteCreation(at time.Time) { l.CreatedAt = Earliest(l.CreatedAt, at) }
+
+// NoteFirstFile takes in when the oldest file was written that the log names, and reports whether that
+// moved the table's birth. It counts only once commit 0 is gone, since writers reset createdTime.
+func (l *Layout) NoteFirstFile(at time.Time) bool {
+	born := at.Add(clockSkew - time.Hour) // storage's clock needs no allowance, and one write needs little
+	earlier := l.KnownFrom > 0 && !at.IsZero() && born.Before(l.CreatedAt)
+	if earlier {
+		l.CreatedAt = born
+	}
+	return earlier
+}
 
 // The Learn methods never write to a slice in place, since copies of a layout share them.
 

@@ -87,10 +87,20 @@ func (l *Layout) Judge(f *File) Class {
 	return waiting(state, ByGrace, since)
 }
 
+// JudgeDespiteDates is Judge for a person who has looked at the files that are older than the
+// table, or whose removal is dated ahead, and wants them gone.
+func (l *Layout) JudgeDespiteDates(f *File) Class {
+	layout, file := *l, *f
+	layout.CreatedAt, file.RemovedAt = time.Time{}, f.RemovedBy()
+	return layout.Judge(&file)
+}
+
 func (l *Layout) predates(f *File) bool { return f.WrittenAt.Before(l.CreatedAt.Add(-clockSkew)) }
 
 // PastUnknown reports whether the last commit that named a file may be one that was never read.
-func (l *Layout) PastUnknown(f *Logged) bool { return max(f.RemovedIn, f.ChangedIn) < l.KnownFrom }
+func (l *Layout) PastUnknown(f *Logged) bool {
+	return max(f.RemovedIn, f.ChangedIn, f.DeadIn) < l.KnownFrom
+}
 
 // LastNeeded is the latest time at which a version may have needed a file that is not needed now.
 func (l *Layout) LastNeeded(f *Logged) time.Time {

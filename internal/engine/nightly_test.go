@@ -228,3 +228,28 @@ func TestARebuildMovesNoDate(t *testing.T) {
 		t.Run(name, func(t *testing.T) { c.play(t, func(s *scene, _ int) { s.rebuild(s.table) }) })
 	}
 }
+
+func TestALogThatIsAlwaysCleanedUpUnreadPutsADateOffOnlyOnce(t *testing.T) {
+	s := sceneInMemory(t, deleting)
+	s.nights(30, func(night int) {
+		s.overwrite(night)
+		s.table.Write()
+		s.table.Checkpoint()
+		s.table.CleanLog(s.table.Version)
+	})
+	s.wantStored(filesOf(22, 30)...)
+}
+
+func TestWhatABrokenLogLeftWaitsOnlyOnce(t *testing.T) {
+	for _, seenDropped := range []bool{false, true} {
+		s := sceneInMemory(t, deleting)
+		s.nights(20, func(night int) {
+			if s.takeAway("t/_delta_log/"); seenDropped {
+				s.deliver()
+			}
+			s.table = s.NewTable("t")
+			s.table.Write(fileOf(night))
+		})
+		s.wantAWeekLeft(20)
+	}
+}

@@ -95,7 +95,7 @@ func (e *Engine) PinRisk(ctx context.Context, table address.Table, id string) (s
 		return schema.Warning{}, err
 	}
 	facts := partition.Totals().Delta
-	pins, err := evidence.LoadPins(ctx, e.Deps, orders, table, facts.ID)
+	pins, err := evidence.LoadPins(ctx, e.Deps, orders, table, facts)
 	if err != nil {
 		return schema.Warning{}, err
 	}

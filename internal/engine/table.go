@@ -19,8 +19,10 @@ import (
 type jobSpec struct {
 	root              blobstore.Root
 	relist, byCommand bool
-	more              func() bool
-	progress          job.Progress
+	// trustCheckpoint reads the log again, with [job.Job.TrustCheckpoint].
+	trustCheckpoint bool
+	more            func() bool
+	progress        job.Progress
 	// then runs once no step is left.
 	then func(context.Context, *job.Job) error
 }
@@ -41,10 +43,12 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 	}
 	j := &job.Job{Deps: e.Deps, Partition: partition, Root: spec.root, Orders: orders, More: spec.more, Progress: spec.progress}
 	j.Deleter = e.Accounts[table.Account].Container(table.Container)
+	j.TrustCheckpoint = spec.trustCheckpoint
 	j.Done.Vacuumed = spec.byCommand // commands never start the automatic vacuum
 	start := func(t *schema.Totals, lease schema.Lease) {
 		now := e.Now().UTC()
 		t.TakeLease(lease, now, spec.relist || !t.FullScan.Active && !now.Before(t.ListedAt.Add(e.Settings.RelistInterval)), spec.byCommand)
+		t.PendingWork.Rebuild = t.PendingWork.Rebuild || spec.trustCheckpoint
 		e.obey(t, orders)
 	}
 	return j, partition.WithLease(ctx, start, func(ctx context.Context) error {

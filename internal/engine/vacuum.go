@@ -55,18 +55,20 @@ func (e *Engine) vacuumAutomatically(ctx context.Context, j *job.Job) (done bool
 	mode := inForce.Mode
 	if mode != schema.DryRun {
 		if inForce.Tighten(e.Settings.VacuumFor(j.Root.Table)) != inForce { // an instance with older settings published last
-			return true, nil
+			return true, e.noteDelay(ctx, j, "two instances of the app have different settings")
 		}
 		if discovered, err := e.discoveredOnce(ctx, j); err != nil || !discovered {
-			return true, err
+			return true, cmp.Or(err, e.noteDelay(ctx, j, "the first search of DISCOVER_PREFIXES has not ended; `deltaledger doctor` may say why"))
 		}
 	}
 	result, err := e.vacuum(ctx, j, mode, vacuum.Options{Automatic: true})
 	if err != nil && !isRefusal(err) {
 		return false, err
 	}
-	if result.Waiting { // the timer tries again
-		return true, nil
+	if result.Stopped != "" && err == nil {
+		if err := e.noteDelay(ctx, j, result.Stopped); err != nil || result.Waiting { // the timer tries again
+			return true, err
+		}
 	}
 	if result.Paused {
 		return false, j.Partition.PauseVacuum(ctx, result.Run, result.Through)
@@ -95,6 +97,10 @@ func (e *Engine) vacuumAutomatically(ctx context.Context, j *job.Job) (done bool
 		restUntil = classify.Latest(restUntil, result.LimitedUntil)
 	}
 	return true, j.Partition.Update(ctx, func(t *schema.Totals) { t.FinishVacuum(restUntil, stopped || limited, plan, published) })
+}
+
+func (e *Engine) noteDelay(ctx context.Context, j *job.Job, why string) error {
+	return j.Partition.Update(ctx, func(t *schema.Totals) { t.NoteDelay(e.Now(), why) })
 }
 
 func (e *Engine) publish(ctx context.Context, j *job.Job, plan schema.Plan) error {

@@ -98,7 +98,7 @@ func (g *Gathered) readLatest(ctx context.Context) error {
 		return contradicted(fresh.Blockers[0])
 	}
 	version, cursor := snapshot.Position.Version, t.Delta.Cursor
-	sameRules := snapshot.Metadata.ID == t.Delta.ID && fresh.Rules == t.Delta.Rules && t.Layout.Equal(t.Layout.Under(snapshot.Metadata))
+	sameRules := fresh.Rules == t.Delta.Rules && t.Layout.Equal(t.Layout.Under(snapshot.Metadata))
 	otherSize := version == cursor.Version && !snapshot.Partial && snapshot.Size() != delta.Size(t.Logical)
 	if !t.Delta.Complete() || !sameRules || version < cursor.Version || otherSize {
 		g.Repairs.Work.Relist = true

@@ -27,10 +27,14 @@ func Addition(commit *delta.Commit, add delta.Action) classify.Logged {
 // Removal is what a remove says of its data file and its vector. Some writers copy
 // an old time into deletionTimestamp, so the commit's own time is the least.
 func Removal(commit *delta.Commit, remove delta.Action) classify.Logged {
-	if isCheckpoint(commit) {
-		return classify.Logged{RemovedAt: remove.RemovedAt()}
+	logged := classify.Logged{RemovedAt: remove.RemovedAt()}
+	if !isCheckpoint(commit) {
+		logged = classify.Logged{RemovedAt: classify.Latest(logged.RemovedAt, timeOf(commit)), RemovedIn: commit.Position.Version, Operation: commit.Operation}
 	}
-	return classify.Logged{RemovedAt: classify.Latest(remove.RemovedAt(), timeOf(commit)), RemovedIn: commit.Position.Version, Operation: commit.Operation}
+	if classify.Ahead(logged.RemovedAt, commit.Modified) {
+		logged.RemovalSeenAt = commit.Modified.UTC().Truncate(time.Millisecond)
+	}
+	return logged
 }
 
 // Change is what a cdc action says of its file.
@@ -119,6 +123,7 @@ type Past struct {
 	// Layout has what the commits showed, and from where on they are known.
 	Layout classify.Layout
 	Export *delta.Refusal
+	IDs    schema.IDHistory
 }
 
 // ReadPast reads a log from latest back to the commit after until, keeping the files that keep accepts, for as long as more wants.
@@ -126,6 +131,7 @@ func ReadPast(ctx context.Context, root blobstore.Root, latest, until int64, lay
 	past, place := &Past{Files: map[string]classify.Logged{}, Layout: layout}, schema.History{Next: latest}
 	err := ReadHistory(ctx, root.Log(), &place, until, latest, func(commit *delta.Commit) error {
 		past.Layout.Learn(commit)
+		past.IDs.Note(commit)
 		past.Export = cmp.Or(past.Export, commit.View())
 		for path, fact := range Facts(root.Table, commit) {
 			if keep(path) {

@@ -100,10 +100,16 @@ func (e *Logs) Describe(known classify.File) (f classify.File, contradiction str
 	lacks := len(said.Uses) == 0 || f.Vector != "" && !slices.Contains(said.Vectors, f.Vector)
 	if lacks && f.Unremoved() && e.Snapshot.Checkpoint != "" && (f.Present || !e.Totals.Layout.Owns(f.Path) || classify.AsStored(f.Path) != f.Path) {
 		return f, fmt.Sprintf("the checkpoint %s lacks %.200q as the commits added it, and no commit has removed it, so readers may "+
-			"be missing rows; have the checkpoint written anew or delete it, then run `deltaledger sync %s`",
+			"be missing rows; keep a copy of the log, have the table's engine write that checkpoint anew or add the file again, and run `deltaledger sync %[3]s`; "+
+			"if a commit that is gone did remove the file, `deltaledger rebuild %[3]s` accepts that, and the file goes after the retention",
 			e.Snapshot.Checkpoint, f.Path, schema.ShellQuote(e.Root.Table.String()))
 	}
-	f.Merge(classify.Tombstone(said))
+	tombstone := classify.Tombstone(said)
+	if f.RemovalSeenAt.IsZero() && classify.Ahead(classify.Latest(f.RemovedAt, tombstone.RemovedAt), e.At) {
+		f.RemovalSeenAt = e.At.Truncate(time.Millisecond)
+	}
+	tombstone.RemovalSeenAt = f.RemovalSeenAt
+	f.Merge(tombstone)
 	if leftUnseen := known.Needed() && f.RemovedIn <= f.AddedIn || known.Aliased; leftUnseen && f.Present && !said.Live() && !f.Aliased {
 		f.PossiblyNeededUntil = e.At.Truncate(time.Millisecond)
 	}
@@ -123,7 +129,7 @@ func (e *Logs) Describe(known classify.File) (f classify.File, contradiction str
 
 func (e *Logs) readPins(ctx context.Context) (err error) {
 	if e.Orders != nil {
-		e.pins, err = LoadPins(ctx, e.Deps, e.Orders, e.Root.Table, e.Totals.Delta.ID)
+		e.pins, err = LoadPins(ctx, e.Deps, e.Orders, e.Root.Table, e.Totals.Delta)
 		e.Repairs.pins = append(e.Repairs.pins, e.pins...)
 	}
 	return err

@@ -105,7 +105,10 @@ func (e *Logs) obey(ctx context.Context, o *other, t *schema.Totals) (err error)
 	}
 	inForce := e.Orders.InForce(o.Root.Table, schema.VacuumSettings{Floor: e.Floor}, e.Now())
 	o.floor, o.held = inForce.Settings.Floor, inForce.Hold.Reason != "" || e.Orders.Orphaned(*t, e.Now()) != nil
-	o.pins, err = LoadPins(ctx, e.Deps, e.Orders, o.Root.Table, t.Delta.ID)
+	o.pins, err = LoadPins(ctx, e.Deps, e.Orders, o.Root.Table, t.Delta)
+	for i := range o.pins { // a pin that has lost track of its files must not stop every table that a mount might lead to
+		o.pins[i].keepsAll = o.pins[i].keepsAll && o.reach == Likely
+	}
 	e.otherPins, e.Repairs.pins = append(e.otherPins, o.pins...), append(e.Repairs.pins, o.pins...)
 	return err
 }
@@ -130,8 +133,11 @@ func namesNone(ctx context.Context, o *other, names map[uint32]bool) bool {
 			return false
 		}
 	}
-	_, err := o.Root.Log().Commit(ctx, facts.Cursor.Version+1)
-	return errors.Is(err, fs.ErrNotExist)
+	if _, err := o.Root.Log().Commit(ctx, facts.Cursor.Version+1); !errors.Is(err, fs.ErrNotExist) {
+		return false
+	}
+	holds, _ := o.Root.Log().Holds(ctx, facts.Cursor) // or else it was made anew
+	return holds
 }
 
 // readOther learns which files of interest one other table needs, now or for its own
@@ -211,7 +217,14 @@ func (e *Logs) readCommitsOf(ctx context.Context, other *other, snapshot *delta.
 		if err != nil || e.interest.Paths == nil {
 			return err
 		}
-		if facts := partition.Totals().Delta; !rowsLost && facts.Complete() && facts.ID == snapshot.Metadata.ID && facts.Version() <= snapshot.Position.Version {
+		facts := partition.Totals().Delta
+		followed := !rowsLost && facts.Complete() && facts.Version() <= snapshot.Position.Version
+		if followed && facts.Cursor != snapshot.Position {
+			if followed, err = root.Log().Holds(ctx, facts.Cursor); err != nil {
+				return err
+			}
+		}
+		if followed {
 			until = facts.Version()
 		}
 	}

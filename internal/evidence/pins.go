@@ -38,8 +38,8 @@ type Pin struct {
 // Pins are those of one table.
 type Pins []Pin
 
-// LoadPins reads the pins of a table whose metaData has that id. A stream's version is read anew from its checkpoint.
-func LoadPins(ctx context.Context, deps job.Deps, orders *ledger.Orders, table address.Table, id string) (pins Pins, _ error) {
+// LoadPins reads the pins of a table, given what the ledger knows of its log. A stream's version is read anew from its checkpoint.
+func LoadPins(ctx context.Context, deps job.Deps, orders *ledger.Orders, table address.Table, facts schema.Delta) (pins Pins, _ error) {
 	for _, order := range orders.On(table, deps.Now()) {
 		pin := Pin{Order: order, From: order.Version}
 		switch order.Kind {
@@ -67,7 +67,8 @@ func LoadPins(ctx context.Context, deps job.Deps, orders *ledger.Orders, table a
 		default:
 			continue
 		}
-		if order.Kind != schema.VersionPin && id != "" && id != order.TableID {
+		otherLog := facts.ID != "" && facts.ID != order.TableID && !facts.IDs.Current().Has(order.TableID)
+		if order.Kind != schema.VersionPin && otherLog {
 			pin.keepsAll, pin.Trouble = true, "is for an earlier table at this path, so it keeps every file"
 		}
 		pins = append(pins, pin)
@@ -146,8 +147,9 @@ func (p *Pin) lists(table address.Table, path string) bool {
 // version from its own on removed it or has it as change data, or may have.
 func (p *Pin) readerNeeds(f *classify.Logged, layout *classify.Layout) bool {
 	named := !f.RemovedAt.IsZero() || !f.ChangedAt.IsZero()
+	possiblyNeeded := !f.PossiblyNeededUntil.IsZero() && f.DeadIn == 0 || p.From < f.DeadIn
 	return p.Kind != schema.VersionPin && (named && max(f.RemovedIn, f.ChangedIn) >= p.From ||
-		!f.PossiblyNeededUntil.IsZero() || layout.PastUnknown(f) && p.From < layout.KnownFrom)
+		possiblyNeeded || layout.PastUnknown(f) && p.From < layout.KnownFrom)
 }
 
 // On returns the pin of table that keeps one of its files longest, if any does.
@@ -174,13 +176,14 @@ func (p *Pin) keepElsewhere() classify.Keep {
 // Risk returns the earliest warning about any of the pins. A pin cannot keep the log:
 // the table's writer cleans that up, and then the version can no longer be read.
 func (pins Pins) Risk(ctx context.Context, root blobstore.Root, facts schema.Delta, now time.Time) (first schema.Warning, _ error) {
+	first.Code = schema.PinAtRisk
 	for _, pin := range pins {
 		risk, err := pin.risk(ctx, root, facts, now)
 		if err != nil {
 			return first, err
 		}
 		if risk.Text != "" && (first.Text == "" || risk.From.Before(first.From)) {
-			first = risk
+			first.From, first.Text = risk.From, risk.Text
 		}
 	}
 	return first, nil

@@ -106,7 +106,7 @@ func (w *watch) changesRules(commit *delta.Commit) bool {
 	var before, after schema.Delta
 	before.Describe(w.metadata, nil)
 	after.Describe(commit.Metadata, nil)
-	return before.Rules != after.Rules || len(after.Blockers) > 0 || w.metadata.ID != commit.Metadata.ID || !slices.Equal(w.metadata.PartitionColumns, commit.Metadata.PartitionColumns)
+	return before.Rules != after.Rules || len(after.Blockers) > 0 || !slices.Equal(w.metadata.PartitionColumns, commit.Metadata.PartitionColumns)
 }
 
 // CheckReferrers marks the evidence stale if another table has begun to refer here.

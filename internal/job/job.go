@@ -59,6 +59,8 @@ type Job struct {
 	// More reports whether there is time for another step.
 	More     func() bool
 	Progress Progress
+	// TrustCheckpoint has a full scan believe a checkpoint that only the ledger's rows contradict. A person must ask for it.
+	TrustCheckpoint bool
 	// Done is the steps that need not be taken again.
 	Done schema.Done
 	// Woken are the other tables that now need a job.

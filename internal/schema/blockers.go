@@ -40,6 +40,7 @@ const (
 	FromProtocol Source = "protocol"
 	FromCommit   Source = "commit"
 	FromFullScan Source = "scan"
+	FromVacuum   Source = "vacuum"
 	FromOthers   Source = "others" // the tables that may need this one's files
 )
 
@@ -65,7 +66,7 @@ func BlockersOf(refusals ...*delta.Refusal) (blockers Blockers) {
 
 var codes = map[delta.Cause]BlockerCode{
 	delta.ProtocolVersion: UnknownFeature, delta.ReaderFeature: UnknownFeature, delta.WriterFeature: UnknownFeature,
-	delta.CatalogManaged: CatalogManaged, delta.BadRetention: BadRetention, delta.View: OtherWriter,
+	delta.CatalogManaged: CatalogManaged, delta.BadRetention: BadRetention, delta.View: OtherWriter, delta.Redirected: Moved,
 }
 
 // With adds blockers from a source. It keeps the first of each code.
@@ -172,7 +173,7 @@ func (t Totals) otherWriters(now time.Time) (blockers Blockers) {
 		alive := recent || w.At.After(t.Delta.CommittedAt) || w.Kind == classify.DuckLake
 		if alive && !t.Delta.IsUniForm(w.Kind) {
 			blockers = append(blockers, Blocker{Code: OtherWriter, Reason: fmt.Sprintf("%s also writes in this folder, last %s, and its files would "+
-				"pass for orphans; clean up with that writer, or if it is gone for good remove its files and run `deltaledger sync %s`",
+				"pass for orphans; clean up with that writer, or if it is gone for good move away those of its files that are not live here, and run `deltaledger sync %s`",
 				writerNames[w.Kind], classify.Moment(w.At), ShellQuote(t.Table))})
 		}
 	}

@@ -13,8 +13,10 @@ import (
 
 // Delta is what the log last said about the table as a whole.
 type Delta struct {
-	ID string `stored:"ID"`
-	// Epoch changes when another table takes this path. What a row of an earlier
+	// ID is that of the latest metaData. A REPLACE may write a new one into the same log.
+	ID  string `stored:"ID"`
+	IDs LogIDs `stored:"IDs"`
+	// Epoch changes when the log is broken, as when another table takes this path. What a row of an earlier
 	// epoch says of the log is void.
 	Epoch int64 `stored:"Epoch"`
 	// Cursor is the last version followed, and CommittedAt its time.
@@ -66,12 +68,13 @@ func (r Rules) IsUniForm(kind classify.WriterKind) bool {
 // Describe takes in a metaData or protocol action; either may be nil.
 func (d *Delta) Describe(metadata *delta.Metadata, protocol *delta.Protocol) {
 	if metadata != nil {
+		d.ID, d.IDs = metadata.ID, d.IDs.With(metadata.ID)
 		retention, refusal := metadata.Retention()
 		d.Rules = Rules{Retention: retention, UniFormIceberg: metadata.UniForm("iceberg"), UniFormHudi: metadata.UniForm("hudi")}
 		if retention, cleaned := metadata.LogRetention(); cleaned {
 			d.LogRetention = max(retention, 1)
 		}
-		d.Blockers = d.Blockers.Replace(FromMetadata, BlockersOf(refusal, metadata.View())...)
+		d.Blockers = d.Blockers.Replace(FromMetadata, BlockersOf(refusal, metadata.View(), metadata.Redirect())...)
 	}
 	if protocol != nil {
 		d.Blockers = d.Blockers.Replace(FromProtocol, BlockersOf(protocol.Unvacuumable())...)
@@ -92,6 +95,14 @@ func (d Delta) Version() int64 {
 		return -1
 	}
 	return d.Cursor.Version
+}
+
+// known is the last version whose commit the rows are known to hold.
+func (d Delta) known() int64 {
+	if d.Backlog.Known < 0 { // as in rows of format 1
+		return -1
+	}
+	return d.Version()
 }
 
 // Complete reports whether the rows hold every commit up to the cursor that could be read.

@@ -41,6 +41,9 @@ type ScanProgress struct {
 	Through  string         `stored:"Through"`
 	Recount  classify.Tally `stored:"Recount"`
 	Findings Blockers       `stored:"Findings"`
+	Undated  Undated        `stored:"Undated"`
+	// FirstFileAt is when the oldest file was written that the log names.
+	FirstFileAt time.Time `stored:"FirstFileAt"`
 	// Targets are the folders outside the root in which the table still needs files.
 	Targets []address.Table `stored:"Targets"`
 }

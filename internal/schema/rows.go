@@ -99,14 +99,17 @@ type Chunk struct {
 	Data []byte `stored:"Data"`
 }
 
-// LoggedIn is what the row says of the log in that epoch. The new log may be an old one that
-// is only half restored, so a file that an earlier log needed may have been needed until it began.
+// LoggedIn is what the row says of the log in that epoch. The new log may be an old one that is only
+// half restored, so what a broken log needed waits from when that was noticed. It waits only once,
+// but the time without any log does not count.
 func (f *File) LoggedIn(epoch int64) classify.Logged {
+	start := func(epoch int64) time.Time { return time.Unix(0, epoch).UTC().Truncate(time.Millisecond) }
+	neverWaited := f.State == classify.Foreign && f.PossiblyNeededUntil.Equal(start(f.Epoch))
 	switch {
 	case f.Epoch == epoch:
 		return f.Logged
-	case f.Needed() || f.Aliased || !f.PossiblyNeededUntil.IsZero():
-		return classify.Logged{PossiblyNeededUntil: time.Unix(0, epoch).UTC().Truncate(time.Millisecond)}
+	case f.Needed() || f.Aliased || neverWaited:
+		return classify.Logged{PossiblyNeededUntil: start(epoch)}
 	}
-	return f.Unconfirmed()
+	return classify.Logged{PossiblyNeededUntil: classify.Latest(f.PossiblyNeededUntil, f.RemovedBy(), f.ChangedAt)}
 }

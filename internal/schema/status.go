@@ -42,7 +42,7 @@ func (t Totals) Status(now time.Time) (status, reason string) {
 	return StatusOK, reason
 }
 
-const noLog = "no commit or checkpoint is left, so nothing here is deleted; restore the log, or remove the folder yourself"
+const noLog = "no commit or checkpoint is left, so nothing here is deleted; restore the log, or remove the folder yourself if no other table needs its files"
 
 // Failing reports whether the table's jobs keep failing or dying.
 func (t Totals) Failing() bool { return t.Failures >= 3 || t.Deaths >= maxDeaths }
@@ -58,32 +58,37 @@ const (
 	Behind       AttentionCode = "behind"
 	Leftovers    AttentionCode = "leftovers"
 	PinAtRisk    AttentionCode = "pin-at-risk"
+	Stuck        AttentionCode = "stuck"
 )
 
 // Warning needs a person from a time on, and does not block the table. The zero value is none.
 type Warning struct {
-	Code AttentionCode
-	From time.Time
-	Text string
+	Code   AttentionCode
+	Source Source `json:",omitzero"`
+	From   time.Time
+	Text   string
 }
 
-// Warn replaces the warning that has a code. One without a text clears it.
-func (t *Totals) Warn(code AttentionCode, warning Warning) {
-	t.Warnings = slices.DeleteFunc(slices.Clone(t.Warnings), func(w Warning) bool { return w.Code == code })
-	if warning.Text != "" {
-		t.Warnings = append(t.Warnings, Warning{code, warning.From.UTC(), warning.Text})
+// Warn replaces the warning that has the same code and source. One without a text clears it.
+func (t *Totals) Warn(warning Warning) {
+	t.Warnings = slices.DeleteFunc(slices.Clone(t.Warnings), func(w Warning) bool { return w.Code == warning.Code && w.Source == warning.Source })
+	if warning.From = warning.From.UTC(); warning.Text != "" {
+		t.Warnings = append(t.Warnings, warning)
 	}
 }
 
 func (t Totals) warnings(now time.Time) []Warning {
-	return slices.DeleteFunc(slices.Clone(t.Warnings), func(w Warning) bool { return now.Before(w.From) })
+	return slices.DeleteFunc(slices.Clone(t.Warnings), func(w Warning) bool {
+		explained := w.Code == Stuck && (t.Hold.Active(now) || w.Source == FromVacuum && t.Due.Files == 0)
+		return now.Before(w.From) || explained
+	})
 }
 
 // Attention says why a person is needed, comma-separated.
 func (t Totals) Attention(now time.Time) string {
 	var codes []string
 	note := func(code AttentionCode, applies bool) {
-		if applies {
+		if applies && !slices.Contains(codes, string(code)) {
 			codes = append(codes, string(code))
 		}
 	}

@@ -81,7 +81,7 @@ func (t *Totals) Obey(f InForce, deployed bool) {
 	}
 	if f.Pins != t.Pins { // a clone's pins also keep files of its source
 		t.NotifiedPresence = ""
-		t.Warn(PinAtRisk, Warning{})
+		t.Warn(Warning{Code: PinAtRisk})
 	}
 	t.PendingWork.Relist = t.PendingWork.Relist || f.Pins != t.Pins || f.Settings.KeepOrphans != t.Layout.KeepOrphans
 	t.VacuumSettings, t.Hold, t.Pins, t.Layout.KeepOrphans = f.Settings, f.Hold, f.Pins, f.Settings.KeepOrphans
@@ -106,10 +106,11 @@ func (t *Totals) ClonesNotified() { t.PendingWork.Clones = false }
 // dies and the next one reverses the change, the neighbours must still be relisted.
 func (t *Totals) ForgetNotification() { t.NotifiedPresence = "" }
 
-// forgetLog voids all that is known of the log, in the totals and in the rows.
+// forgetLog voids what is known of a broken log, in the totals and in the rows. Its ids, its birth
+// and the shapes of its folders stay, so that what it left behind is known for the table's.
 func (t *Totals) forgetLog(now time.Time) {
-	t.Delta, t.Findings = Delta{Epoch: now.UnixNano()}, nil
-	t.Layout = classify.Layout{Nested: t.Layout.Nested, Abandoned: t.Layout.Abandoned, KeepOrphans: t.Layout.KeepOrphans}
+	t.Delta, t.Findings = Delta{Epoch: now.UnixNano(), IDs: t.Delta.IDs.With(t.Delta.ID).Broken()}, nil
+	t.Layout.PartitionColumns, t.Layout.KnownFrom, t.Layout.KnownSince = nil, 0, time.Time{}
 }
 
 // RefuseLog keeps the last known state of a table whose log has become
@@ -142,10 +143,10 @@ func (t *Totals) AcceptLog(snapshot *delta.Snapshot, view *delta.Refusal, replac
 	}
 	d := &t.Delta
 	if !d.Backlog.Active && d.Version() < snapshot.Position.Version {
-		d.Backlog = Backlog{Active: true, Known: d.Version(), Until: d.Version()}
+		d.Backlog = Backlog{Active: true, Known: d.known(), Until: d.Version()}
 	}
 	followed := *d
-	d.ID, d.Cursor, d.Following = snapshot.Metadata.ID, snapshot.Position, true
+	d.Cursor, d.Following = snapshot.Position, true
 	d.Dropped, d.Blockers, d.RefusedAt, d.RetryAt, d.Deferred = false, d.Blockers.Without(FromLog), time.Time{}, time.Time{}, false
 	d.Describe(snapshot.Metadata, snapshot.Protocol)
 	if followed.Cursor == d.Cursor && d.Retention < followed.Retention && snapshot.Checkpoint != "" {
@@ -168,7 +169,8 @@ func (t *Totals) DropAnnouncement(announced int64) {
 }
 
 // Learn takes in what a full scan has learnt from the log.
-func (t *Totals) Learn(layout classify.Layout, mounted []uint32, view *delta.Refusal) {
+func (t *Totals) Learn(layout classify.Layout, mounted []uint32, view *delta.Refusal, ids ...string) {
+	t.Delta.IDs = t.Delta.IDs.With(ids...)
 	t.Layout.Absorb(layout)
 	t.Delta.Mounted = t.Delta.Mounted.With(mounted)
 	t.Delta.NoteView(view)
@@ -179,7 +181,7 @@ func (t *Totals) RereadLog() {
 	if b := &t.Delta.Backlog; b.Active {
 		b.Until = -1
 	} else if t.Delta.Version() >= 0 {
-		*b = Backlog{Active: true, Known: t.Delta.Version(), Until: -1}
+		*b = Backlog{Active: true, Known: t.Delta.known(), Until: -1}
 	}
 }
 
@@ -215,7 +217,7 @@ func (t *Totals) EndGathering(g Gathered) {
 	case !b.Active || !t.Delta.Following:
 	case g.History.Next < 0:
 		t.Layout.KnownFrom, t.Layout.KnownSince = 0, time.Time{}
-	case g.History.Next > b.Until:
+	case g.History.Next > b.Known:
 		t.Layout.KnownFrom, t.Layout.KnownSince = g.History.Next+1, cmp.Or(g.History.OldestAt, t.FullScan.StartedAt)
 	}
 }
@@ -238,6 +240,10 @@ func (t *Totals) FinishFullScan(now time.Time, progress ScanProgress) {
 	t.FullScan = FullScan{StartedAt: s.StartedAt, Saved: s.Saved}
 	t.ListedAt, t.Findings, t.Writers, t.Billed = now, progress.Findings, seen.Writers, seen.Billed
 	t.ResetWatermarks()
+	t.Warn(progress.Undated.Warning(t.Table))
+	if progress.Undated.Older > 0 && t.Layout.NoteFirstFile(progress.FirstFileAt) {
+		t.Request(PendingWork{Relist: true}, 0)
+	}
 }
 
 // StartDeletes notes the batch of the audit whose files are about to be deleted.
@@ -263,10 +269,22 @@ func (t *Totals) PauseVacuum(planned map[classify.Clock]string) {
 func (t *Totals) FinishVacuum(restUntil time.Time, stopped bool, plan Plan, published int64) {
 	t.Vacuum.Paused = false
 	if !stopped {
+		t.Warn(Warning{Code: Stuck, Source: FromVacuum})
 		t.Retained.Planned, t.Graced.Planned = t.Retained.Through, t.Graced.Through
 	}
 	if !plan.At.IsZero() {
 		t.Vacuum.LastPlan = plan
 	}
 	t.Vacuum.RestUntil, t.Vacuum.PublishedDigest = restUntil, published
+}
+
+// NoteDelay says why the automatic vacuum could not go ahead. It is stuck once that has lasted as long as a file's wait.
+func (t *Totals) NoteDelay(now time.Time, why string) {
+	from := now.Add(max(t.Periods().Retention, 24*time.Hour))
+	for _, earlier := range t.Warnings {
+		if earlier.Code == Stuck && earlier.Source == FromVacuum {
+			from = earlier.From
+		}
+	}
+	t.Warn(Warning{Code: Stuck, Source: FromVacuum, From: from, Text: "files are long overdue, because " + why})
 }

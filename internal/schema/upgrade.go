@@ -43,12 +43,12 @@ type formerWatermark struct {
 // relist that it asks for. Rows of format 1 lack the commits' own times, so their log is read again.
 func (t *Totals) Upgrade(former FormerTotals) {
 	if t.Format == 1 {
-		former.Retained.Last = former.LatestRemoval
+		former.Retained.Last, t.Delta.Backlog.Known = former.LatestRemoval, -1
 		t.Layout.NoLog = t.Layout.NoLog || former.Unreadable != ""
 	}
 	t.Request(PendingWork{Relist: true, Rebuild: t.Format == 1}, 0)
 	t.Format, t.FullScan.Active, t.FullScan.Saved = Format, false, former.Chunks > 0
-	t.Warn(PinAtRisk, Warning{From: former.PinRiskFrom, Text: former.PinRiskText})
+	t.Warn(Warning{Code: PinAtRisk, From: former.PinRiskFrom, Text: former.PinRiskText})
 
 	for i, mark := range [...]formerWatermark{former.Retained, former.Graced} {
 		t.Due = t.Due.Join(Due{mark.Due, mark.Orphans, mark.Held, mark.Digest})

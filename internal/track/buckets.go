@@ -63,11 +63,11 @@ func (b *buckets) take(first int) (chunks []ledger.Chunk) {
 }
 
 // fields lists the parts of an item in their packed order.
-func (it *item) fields(use *delta.Use) ([5]*string, [5]*int64, [4]*time.Time) {
+func (it *item) fields(use *delta.Use) ([5]*string, [5]*int64, [5]*time.Time) {
 	l := &it.logged
 	return [...]*string{&it.key, &it.path, &it.stored.BlobETag, &l.Vector, &l.Operation},
 		[...]*int64{&it.stored.Bytes, &use.Size, &l.AddedIn, &l.RemovedIn, &l.ChangedIn},
-		[...]*time.Time{&it.stored.WrittenAt, &l.RemovedAt, &l.ChangedAt, &l.PossiblyNeededUntil}
+		[...]*time.Time{&it.stored.WrittenAt, &l.RemovedAt, &l.ChangedAt, &l.PossiblyNeededUntil, &l.RemovalSeenAt}
 }
 
 func (it item) pack(into []byte) []byte {

@@ -100,7 +100,7 @@ func (s *fullScan) compare(ctx context.Context) (done bool, err error) {
 
 func (c *comparison) finish(ctx context.Context) (err error) {
 	t, now := c.Partition.Totals(), c.Now().UTC()
-	var risk schema.Warning
+	risk := schema.Warning{Code: schema.PinAtRisk}
 	if c.share.evidence != nil {
 		if risk, err = c.share.evidence.Pins().Risk(ctx, c.Root, t.Delta, now); err != nil {
 			return err
@@ -113,7 +113,7 @@ func (c *comparison) finish(ctx context.Context) (err error) {
 		progress := c.progress
 		progress.Gathered = c.gathered
 		t.FinishFullScan(now, progress)
-		t.Warn(schema.PinAtRisk, risk)
+		t.Warn(risk)
 	})
 }
 
@@ -145,8 +145,8 @@ func (c *comparison) apply(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	t, batch, needed := c.Partition.Totals(), c.Batch(), new(evidence.Outside)
-	cutoff := t.Periods().Cutoff(classify.ByRetention, c.Now())
+	t, batch := c.Partition.Totals(), c.Batch()
+	repaired := make([]classify.File, len(c.pairs))
 	for i := range c.pairs {
 		p := &c.pairs[i]
 		if p.hasRow {
@@ -157,12 +157,10 @@ func (c *comparison) apply(ctx context.Context) (err error) {
 		batch.Edit(p.path, func(d *ledger.Draft) {
 			c.repairStored(d, p.stored)
 			d.Detached, d.Abandoned = detached[p.path], len(c.layout.Abandoned) > 0 && c.registry.Abandoned(c.Root.Table, p.path)
-			if reason := c.repairLogged(d, p.logged, &t); reason != "" {
+			if reason := c.repairLogged(d, p, &t); reason != "" {
 				found = found.With(schema.FromFullScan, schema.Blocker{Code: schema.Contradiction, Reason: reason})
 			}
-			if d.Needed() || d.Named() && !t.Layout.LastNeeded(&d.Logged).Before(cutoff) {
-				needed.Note(d.Path)
-			}
+			repaired[i] = d.File
 			if d.Expire(); t.FullScan.Reindex && p.row.IndexKey != "" {
 				d.Touch() // which writes its index entry too
 			}
@@ -176,12 +174,31 @@ func (c *comparison) apply(ctx context.Context) (err error) {
 	}
 	p := &c.progress
 	p.Through, p.Loaded, p.Recount, p.Findings = c.through, c.loaded, p.Recount.Plus(sum), p.Findings.With(schema.FromFullScan, found...)
-	references := schema.Registration{}
-	references.Refer(slices.Concat(p.Targets, needed.Targets()), true)
-	if p.Targets, c.pairs = references.Targets(), c.pairs[:0]; !t.FullScan.Saved {
+	c.noteRepaired(&t, repaired)
+	if c.pairs = c.pairs[:0]; !t.FullScan.Saved {
 		return nil
 	}
 	return c.Partition.SaveScan(ctx, p, nil, p.Gathered, func(*schema.Totals) {})
+}
+
+// noteRepaired adds what the rows show of the table as a whole to the scan's progress.
+func (c *comparison) noteRepaired(t *schema.Totals, files []classify.File) {
+	p, now := &c.progress, c.Now()
+	var needed evidence.Outside
+	cutoff := t.Periods().Cutoff(classify.ByRetention, now)
+	for i := range files {
+		f := &files[i]
+		if f.Needed() || f.Named() && !t.Layout.LastNeeded(&f.Logged).Before(cutoff) {
+			needed.Note(f.Path)
+		}
+		if f.Present && f.Added() {
+			p.FirstFileAt = classify.Earliest(p.FirstFileAt, f.WrittenAt)
+		}
+		p.Undated.Note(&t.Layout, f, now)
+	}
+	var references schema.Registration
+	references.Refer(slices.Concat(p.Targets, needed.Targets()), true)
+	p.Targets = references.Targets()
 }
 
 // eventLag is how far an event's time may be from the blob's own.
@@ -203,16 +220,31 @@ func (c *comparison) repairStored(d *ledger.Draft, listed classify.Stored) {
 }
 
 // repairLogged makes a row agree with the backlog and the snapshot, unless those two disagree.
-func (c *comparison) repairLogged(d *ledger.Draft, backlog classify.Logged, t *schema.Totals) (contradiction string) {
+func (c *comparison) repairLogged(d *ledger.Draft, p *pair, t *schema.Totals) (contradiction string) {
 	if c.share.evidence == nil {
 		return ""
 	}
 	if b := t.Delta.Backlog; b.Active && t.Layout.KnownFrom > b.Known+1 && d.AddedIn < t.Layout.KnownFrom {
+		keepDate(d, p.row, t)
 		d.Uses, d.VectorUses = nil, 0 // a commit that was cleaned up unread may have removed it
 	}
-	d.Merge(backlog)
+	d.Merge(p.logged)
 	d.File, contradiction = c.share.evidence.Describe(d.File)
+	if onlyLedgerObjects := contradiction != "" && !p.logged.Unremoved(); onlyLedgerObjects && c.TrustCheckpoint {
+		d.Uses, d.PossiblyNeededUntil = nil, c.Now().UTC().Truncate(time.Millisecond)
+		d.File, contradiction = c.share.evidence.Describe(d.File)
+	}
 	return contradiction
+}
+
+// keepDate lets commits that were cleaned up unread put a file's date off only once. Otherwise a log that is
+// always cleaned early would do so for ever. A tombstone still shows if they brought the file back for a while.
+func keepDate(d *ledger.Draft, before ledger.Entry, t *schema.Totals) {
+	since := before.Wait().Since
+	alreadyPutOff := since.After(classify.Latest(before.WrittenAt, before.RemovedAt, before.ChangedAt))
+	if alreadyPutOff && before.Epoch == t.Delta.Epoch && !d.Needed() {
+		d.DeadIn, d.PossiblyNeededUntil = t.Layout.KnownFrom, classify.Latest(d.PossiblyNeededUntil, since)
+	}
 }
 
 // detached finds the checksums and indexes whose files are gone.

@@ -91,7 +91,7 @@ func (r *Tracker) readStep(ctx context.Context) (*step, error) {
 		if r.change != schema.Optimize {
 			r.change = changeOf(commit)
 		}
-		s.lost = commit.More || commit.Metadata != nil && commit.Metadata.ID != t.Delta.ID || commit.Protocol != nil && commit.Protocol.Unreadable() != nil
+		s.lost = commit.More || commit.Protocol != nil && commit.Protocol.Unreadable() != nil
 		if s.lost {
 			break
 		}
@@ -170,7 +170,7 @@ func (r *Tracker) applyStep(ctx context.Context, s *step) error {
 		batch.EditPair(e.action.Path, e.action.Vector, func(data, vector *ledger.Draft) {
 			moved := e.applyToData(data)
 			vector.VectorUses += moved
-			vector.Merge(classify.Logged{RemovedAt: e.logged.RemovedAt, RemovedIn: e.logged.RemovedIn, Operation: e.logged.Operation})
+			vector.Merge(classify.Logged{RemovedAt: e.logged.RemovedAt, RemovalSeenAt: e.logged.RemovalSeenAt, RemovedIn: e.logged.RemovedIn, Operation: e.logged.Operation})
 			e.lookIfNeeded(vector)
 			pin(data)
 			pin(vector)

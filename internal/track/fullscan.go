@@ -26,6 +26,7 @@ type fullScan struct {
 	layout   classify.Layout
 	outside  evidence.Outside
 	view     *delta.Refusal
+	ids      schema.IDHistory
 }
 
 // logRead is the outcome of reading a snapshot for a full scan.
@@ -80,7 +81,7 @@ func (r *Tracker) readLog(ctx context.Context, t schema.Totals) (read logRead, r
 	if err != nil || read.snapshot == nil {
 		return read, false, err
 	}
-	if read.snapshot.Metadata.ID != t.Delta.ID || read.snapshot.Position.Version < cursor.Version || cursor.File == "" {
+	if read.snapshot.Position.Version < cursor.Version || cursor.File == "" {
 		return read, true, nil
 	}
 	// The cursor's file may have been cleaned up, but another in its place is of another log.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
@@ -116,6 +117,7 @@ func (s *fullScan) readBacklog(ctx context.Context) (done bool, err error) {
 	first := place.Next
 	err = evidence.ReadHistory(ctx, s.Root.Log(), place, facts.Backlog.Until, facts.Cursor.Version, func(commit *delta.Commit) error {
 		s.layout.Learn(commit)
+		s.ids.Note(commit)
 		s.outside.NoteCommit(commit)
 		s.view = cmp.Or(s.view, commit.View())
 		for path, fact := range evidence.Facts(s.Root.Table, commit) {
@@ -137,12 +139,14 @@ func (s *fullScan) endGathering(ctx context.Context) (done bool, err error) {
 		return false, err
 	}
 	end := func(t *schema.Totals) {
-		t.Learn(s.layout, s.outside.Mounted, s.view)
+		t.Learn(s.layout, s.outside.Mounted, s.view, s.ids...)
 		t.EndGathering(s.gathered)
 	}
 	before := s.Partition.Totals()
 	after := before
-	if end(&after); !after.Layout.Equal(before.Layout) || len(s.outside.Mounted) > 0 || s.view != nil {
+	end(&after)
+	learnt := !after.Layout.Equal(before.Layout) || !slices.Equal(after.Delta.IDs, before.Delta.IDs)
+	if learnt || len(s.outside.Mounted) > 0 || s.view != nil {
 		err = s.Partition.Update(ctx, end)
 	}
 	s.layout = s.Partition.Totals().Layout
@@ -170,5 +174,5 @@ func (s *fullScan) save(ctx context.Context) error {
 		return err
 	}
 	chunks := s.buckets.take(bucketOf(s.progress.Through))
-	return s.Partition.SaveScan(ctx, &s.progress, chunks, s.gathered, func(t *schema.Totals) { t.Learn(s.layout, s.outside.Mounted, s.view) })
+	return s.Partition.SaveScan(ctx, &s.progress, chunks, s.gathered, func(t *schema.Totals) { t.Learn(s.layout, s.outside.Mounted, s.view, s.ids...) })
 }

@@ -25,6 +25,8 @@ type Options struct {
 	// Retention replaces the retention in force. A shorter one needs SkipRetentionCheck.
 	Retention          *time.Duration
 	SkipRetentionCheck bool
+	// OlderFiles also takes the files that only their dates keep; see [verdict.Rules].
+	OlderFiles bool
 	// AsOf plans for another moment. It never deletes.
 	AsOf time.Time
 	// Automatic goes on from where the last automatic vacuum stopped, and leaves out
@@ -134,6 +136,9 @@ func Run(ctx context.Context, j *job.Job, options Options) (Result, error) {
 	for more := true; more && err == nil; {
 		more, err = r.next(ctx)
 	}
+	if err == nil && options.OlderFiles {
+		err = r.takeOlderFiles(ctx)
+	}
 	return r.result, err
 }
 
@@ -147,12 +152,15 @@ func (r *run) next(ctx context.Context) (goOn bool, _ error) {
 	if err == nil {
 		err = r.execute(ctx, plan)
 	}
-	ended := r.result.Stopped != "" || r.result.Paused || !r.result.LimitedUntil.IsZero()
-	if err != nil || ended || !more {
+	if err != nil || r.ended() || !more {
 		return false, err
 	}
 	r.result.Paused = r.resumable && !r.More()
 	return !r.result.Paused, nil
+}
+
+func (r *run) ended() bool {
+	return r.result.Stopped != "" || r.result.Paused || !r.result.LimitedUntil.IsZero()
 }
 
 // candidates returns the next index entries that are due, oldest first, and

@@ -12,10 +12,14 @@ import (
 // an orphan, and nothing below keeps it.
 func Decide(evidence Evidence, rules Rules, now time.Time) []Verdict {
 	blocked, reason := evidence.blocked()
+	judge := evidence.Layout.Judge
+	if rules.OlderFiles {
+		judge = evidence.Layout.JudgeDespiteDates
+	}
 	verdicts := make([]Verdict, len(evidence.Files))
 	for i := range evidence.Files {
 		file, v := &evidence.Files[i], &verdicts[i]
-		*v = Verdict{File: file, Class: evidence.Layout.Judge(&file.File), StandIn: evidence.Oldest.Reason}
+		*v = Verdict{File: file, Class: judge(&file.File), StandIn: evidence.Oldest.Reason}
 		if !v.State.Unneeded() {
 			continue // the current version needs it, it is part of the log, or it is not stored here
 		}

@@ -54,7 +54,7 @@ func (v *Verdict) origin() string {
 	case v.State == classify.Foreign && v.Undated == classify.KeptByBlocker:
 		return "the table has no readable log, so it is never deleted"
 	case v.Undated == classify.KeptAsOlder:
-		return "older than the table, so it is never deleted"
+		return "older than the table, so only `vacuum --older-files` deletes it"
 	case v.State == classify.Foreign:
 		return "not known to be the table's, so it is never deleted"
 	case v.Undated == classify.KeptByBlocker:

@@ -88,6 +88,8 @@ func (e *Evidence) oldestVersion() string {
 type Rules struct {
 	classify.Periods
 	Hold schema.Hold
+	// OlderFiles lets go of would-be orphans that are older than the table, and ignores a removal's date in the future.
+	OlderFiles bool
 	// Forbidden is why the policy lets nothing be deleted from the table, if it does not.
 	Forbidden string
 	// Limit is the most that may go in any 24 hours, where 0 is no limit. Deleted is what went in the last 24, oldest first.

@@ -118,6 +118,7 @@ var attentionMeanings = map[string]string{
 	"delete-failed": "files could not be deleted",
 	"behind":        "the ledger has fallen behind it",
 	"leftovers":     "it was dropped, and its files are still stored",
+	"stuck":         "dead files will not go by waiting",
 	"pin-at-risk":   "a pin is at risk",
 }
 

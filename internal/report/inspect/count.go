@@ -53,11 +53,13 @@ func (in *inspection) countUnneeded() {
 		in.unneeded = slices.Collect(maps.Keys(in.stored))
 	}
 	t.Retained.Through = "end" // so that whatever is due counts as not planned yet
+	var undated schema.Undated
 	for _, path := range in.unneeded {
 		v := in.decide(in.known(path))
 		file := v.File.File
 		file.Need = v.Need()
 		t.Add(1, &file, v.State)
+		undated.Note(&t.Layout, &file, in.Now)
 		switch {
 		case v.DueAt.IsZero():
 		case v.DueAt.Before(in.Now):
@@ -69,6 +71,7 @@ func (in *inspection) countUnneeded() {
 			t.RetainedUntil = classify.Latest(t.RetainedUntil, v.DueAt)
 		}
 	}
+	t.Warn(undated.Warning(t.Table))
 }
 
 // unstored yields those of the named files that are needed and not stored. Each overwrites the last.

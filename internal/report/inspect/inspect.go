@@ -193,5 +193,12 @@ func (in *inspection) readPast(ctx context.Context, snapshot *delta.Snapshot, pa
 	})
 	in.past, t.Layout = past.Files, past.Layout
 	t.Delta.NoteView(past.Export)
+	var firstFileAt time.Time
+	for path, stored := range in.stored {
+		if said, _ := snapshot.File(path); len(said.Uses) > 0 || !said.RemovedAt.IsZero() || new(in.past[path]).Added() {
+			firstFileAt = classify.Earliest(firstFileAt, stored.WrittenAt)
+		}
+	}
+	t.Layout.NoteFirstFile(firstFileAt)
 	return err
 }

@@ -62,6 +62,8 @@ func (in *inquiry) stillStored(v *verdict.Verdict) File {
 		return file
 	case blocker.Keeps():
 		file.Obstacle, file.Remedy = Blocked, "clear what blocks the table: "+blocker.Who
+	case v.Undated == classify.KeptAsOlder:
+		file.Remedy = fmt.Sprintf("they are older than the table; `deltaledger vacuum %s --older-files` deletes them", table)
 	case v.DueAt.IsZero():
 		if file.Remedy = "delete them by hand, since no vacuum will"; file.Obstacle != Orphan {
 			file.Obstacle = Blocked
