@@ -80,22 +80,23 @@ func takeSteps(r *rig.Rig, e *engine.Engine, steps []step) {
 	}
 }
 
-// killedAt names the write in a test's failure.
-type killedAt struct {
+// faultAt names the fault and its request in a test's failure.
+type faultAt struct {
 	*testing.T
-	write int64
+	fault   string
+	request int64
 }
 
-func (k killedAt) Fatalf(format string, args ...any) {
-	k.Helper()
-	k.T.Fatalf("killed at write %d: %s", k.write, fmt.Sprintf(format, args...))
+func (f faultAt) Fatalf(format string, args ...any) {
+	f.Helper()
+	f.T.Fatalf("%s %d: %s", f.fault, f.request, fmt.Sprintf(format, args...))
 }
 
 func TestAMigrationThatIsKilledAnywhereLosesNothing(t *testing.T) {
 	t.Parallel()
 	f := load(t, "format1-killed")
 	for n, died := int64(1), true; died; n++ {
-		r := f.inMemory(killedAt{t, n})
+		r := f.inMemory(faultAt{t, "killed at write", n})
 		died = sweepUntilKilled(r, upgraded, n)
 		e := r.Engine(upgraded, nil)
 		takeSteps(r, e, []step{{29 * rig.Day, nil}, {2 * rig.Day, []string{"orders/live.parquet"}}, {30 * rig.Day, []string{"timed/a.parquet"}}})

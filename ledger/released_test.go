@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
+	"github.com/deltaledger/deltaledger/internal/testkit/intercept"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -75,22 +77,52 @@ func TestEveryReleasedLedgerSurvivesAMigrationThatIsKilledAnywhere(t *testing.T)
 			t.Parallel()
 			f := load(t, name)
 			for n, died := int64(1), true; died; n++ {
-				r := f.inMemory(killedAt{t, n})
+				r := f.inMemory(faultAt{t, "killed at write", n})
 				before := r.Names("")
 				died = sweepUntilKilled(r, deleting, n)
-				e := r.Engine(deleting, nil)
-				r.Skip(steps[0].wait)
-				r.Sweep(e)
-				r.Sweep(e) // for a vacuum that waited for another table's job
-				if gone := missing(before, r.Names("")); !slices.Equal(gone, steps[0].gone) {
-					r.Fatalf("%v were deleted, want %v", gone, steps[0].gone)
-				}
-				f.Said.checkOrders(r, e)
-				f.Said.checkTables(r, e, steps[0].gone)
-				takeSteps(r, e, steps[1:])
+				f.finishMigration(r, before, steps)
 			}
 		})
 	}
+}
+
+// A failed read must not be taken for a list with nothing in it.
+func TestAMigrationThatMeetsAFailedReadLosesNoCloneAndNoHold(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"format1-clones", "format2-clones"} {
+		f, steps := load(t, name), released[name]
+		for n, failed := int64(1), true; failed; n++ {
+			r := f.inMemory(faultAt{t, name + " with a failure at read", n})
+			before := r.Names("")
+			var reads atomic.Int64
+			e := r.Engine(deleting, func(_ context.Context, call intercept.Call) intercept.Fault {
+				if (call.Verb == intercept.Get || call.Verb == intercept.Query) && reads.Add(1) == n {
+					return intercept.Reject
+				}
+				return intercept.None
+			})
+			for tasks, _ := e.Sweep(t.Context()); len(tasks) > 0; tasks = tasks[1:] {
+				more, _ := e.Work(t.Context(), tasks[0])
+				tasks = append(tasks, more...)
+			}
+			failed = reads.Load() >= n
+			f.finishMigration(r, before, steps)
+		}
+	}
+}
+
+func (f fixture) finishMigration(r *rig.Rig, before []string, steps []step) {
+	r.Helper()
+	e := r.Engine(deleting, nil)
+	r.Skip(steps[0].wait)
+	r.Sweep(e)
+	r.Sweep(e) // for a vacuum that waited for another table's job
+	if gone := missing(before, r.Names("")); !slices.Equal(gone, steps[0].gone) {
+		r.Fatalf("%v were deleted, want %v", gone, steps[0].gone)
+	}
+	f.Said.checkOrders(r, e)
+	f.Said.checkTables(r, e, steps[0].gone)
+	takeSteps(r, e, steps[1:])
 }
 
 // No app has migrated the ledger, and no job that was queued has run.
