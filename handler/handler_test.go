@@ -30,8 +30,12 @@ type app struct {
 }
 
 func newApp(t *testing.T, hook intercept.Hook) *app {
-	a := new(app)
-	a.Rig, _ = rig.OnAzurite(t)
+	r, _ := rig.OnAzurite(t)
+	return appOn(r, hook)
+}
+
+func appOn(r *rig.Rig, hook intercept.Hook) *app {
+	a := &app{Rig: r}
 	a.Log = slog.New(slog.NewJSONHandler(&a.log, nil))
 	a.Handler = handler.New(a.Engine(settings.Text{}, hook))
 	return a
@@ -119,7 +123,8 @@ func TestWhatIsUnusableIsLoggedAndSpoilsNothing(t *testing.T) {
 func TestAFailureOfAnyStorageCallFailsTheInvocationAndRedeliveryCuresIt(t *testing.T) {
 	for failing := int64(1); ; failing++ {
 		var calls atomic.Int64
-		a := newApp(t, func(context.Context, intercept.Call) intercept.Fault {
+		r, _ := rig.InMemory(t)
+		a := appOn(r, func(context.Context, intercept.Call) intercept.Fault {
 			if calls.Add(1) == failing {
 				return intercept.Reject
 			}

@@ -89,7 +89,7 @@ func TestAHoldBlocksUntilItEnds(t *testing.T) {
 }
 
 func TestAHoldStopsARunningVacuumAtItsNextBatch(t *testing.T) {
-	s := expired(t, deleting, rig.Numbered("dead", 260)...)
+	s := sceneInMemory(t, deleting).expire(rig.Numbered("dead", 260)...)
 	s.before(intercept.Delete, "dead", func() { s.hold(schema.Order{Reason: "stop"}) })
 	s.Sweep(s.engine)
 	want(t, "RemovedFiles", s.CheckExact(s.table.Table).RemovedFiles, 4)

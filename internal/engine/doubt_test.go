@@ -22,7 +22,11 @@ import (
 // expired returns a scene whose table has one live file, and others that are due.
 func expired(t *testing.T, text settings.Text, due ...string) *scene {
 	t.Helper()
-	s := newScene(t, text)
+	return newScene(t, text).expire(due...)
+}
+
+func (s *scene) expire(due ...string) *scene {
+	s.t.Helper()
 	s.table.Write(append(due, "live.parquet")...)
 	s.table.Remove(due...)
 	s.deliver()
@@ -84,7 +88,7 @@ func TestDoubtBlocksTheTableWithCauseAndRemedy(t *testing.T) {
 		}, []string{"counts 2 files", "restore"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := expired(t, settings.Text{Mode: "delete", RelistInterval: "100d"}, "dead.parquet")
+			s := sceneInMemory(t, settings.Text{Mode: "delete", RelistInterval: "100d"}).expire("dead.parquet")
 			healthy := s.NewTable("healthy")
 			c.damage(s)
 			healthy.Write("a.parquet")

@@ -72,7 +72,11 @@ func TestOrdersAndClonesOutliveAllThatIsDerived(t *testing.T) {
 	for _, lost := range []string{"totals", "", "Files", "Registry", ",Files,Registry"} {
 		for _, warm := range []bool{false, true} {
 			t.Run(fmt.Sprint(lost, " warm ", warm), func(t *testing.T) {
-				s := expired(t, settings.Text{}, "a.parquet")
+				start := sceneInMemory
+				if warm && lost == ",Files,Registry" { // only Azurite answers that a table is not there
+					start = newScene
+				}
+				s := start(t, settings.Text{}).expire("a.parquet")
 				source, idle := s.NewTable("source"), s.NewTable("idle")
 				idle.Write("a.parquet")
 				source.Write("shared.parquet", "dead.parquet")
@@ -105,7 +109,11 @@ func TestOrdersAndClonesOutliveAllThatIsDerived(t *testing.T) {
 func TestNothingIsDeletedWithoutTheOrders(t *testing.T) {
 	for _, lost := range []string{"Policy", "Policy,Registry", "Policy,Registry,", "one order"} {
 		t.Run(lost, func(t *testing.T) {
-			s := newScene(t, deleting)
+			start := sceneInMemory
+			if lost == "Policy" { // only Azurite answers that a table is not there
+				start = newScene
+			}
+			s := start(t, deleting)
 			held := s.NewTable("held")
 			held.Write("a.parquet")
 			held.Remove("a.parquet")
@@ -188,7 +196,7 @@ func TestThePolicyBindsTheAppAndTheCommandAlike(t *testing.T) {
 }
 
 func TestAPolicyStopsARunningVacuumAtItsNextBatch(t *testing.T) {
-	s := expired(t, deleting, rig.Numbered("dead", 260)...)
+	s := sceneInMemory(t, deleting).expire(rig.Numbered("dead", 260)...)
 	s.before(intercept.Delete, "dead", func() { s.apply("rules: [{tables: TABLE, minRetention: 1y}]") })
 	s.Sweep(s.engine)
 	want(t, "RemovedFiles", s.CheckExact(s.table.Table).RemovedFiles, 4)
@@ -251,7 +259,7 @@ func TestAPinnedVersionKeepsItsFilesAfterTheLogAndTheLedgerForgetIt(t *testing.T
 func TestAClonesPinsProtectItsSource(t *testing.T) {
 	for _, kind := range []schema.OrderKind{schema.VersionPin, schema.ReaderPin} {
 		for _, shared := range []string{"../t/shared.parquet", "dbfs:/mnt/gold/shared.parquet"} {
-			s := newScene(t, deleting)
+			s := sceneInMemory(t, deleting)
 			s.table.Write("shared.parquet", "dead.parquet")
 			clone := s.NewTable("clone")
 			clone.Commit("CLONE", rig.Add(shared, nil))

@@ -52,7 +52,7 @@ func TestACheckpointThatContradictsTheCommitsBlocksTheTable(t *testing.T) {
 	} {
 		for _, witness := range []string{"the commits", "the ledger", "both"} {
 			t.Run(name+", known to "+witness, func(t *testing.T) {
-				s := newScene(t, deleting)
+				s := sceneInMemory(t, deleting)
 				s.table.Write("a.parquet")
 				s.table.Write("b.parquet")
 				lie(s)
@@ -167,7 +167,7 @@ func TestAViewOrAnotherWriterBlocksTheTable(t *testing.T) {
 		"_spark_metadata": func(s *scene) { s.table.Put("p=1/_spark_metadata/0") },
 	} {
 		t.Run(says, func(t *testing.T) {
-			s := expired(t, settings.Text{Mode: "delete", RelistInterval: "100d"}, "dead.parquet")
+			s := sceneInMemory(t, settings.Text{Mode: "delete", RelistInterval: "100d"}).expire("dead.parquet")
 			change(s)
 			s.deliver()
 			s.pass(8) // it still wrote after the last commit

@@ -42,7 +42,7 @@ func (w *Writer) Put(ctx context.Context, name string, content []byte) error {
 // PutFiller makes a blob of any size from two small blocks: a block list may name
 // one block thousands of times.
 func (w *Writer) PutFiller(ctx context.Context, name string, size int64) error {
-	const blockBytes = 32 << 10
+	const blockBytes = 256 << 10
 	blob := w.Client.NewBlockBlobClient(name)
 	var list []string
 	for i, part := range [][2]int64{{blockBytes, size / blockBytes}, {size % blockBytes, 1}} {
