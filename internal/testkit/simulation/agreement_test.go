@@ -24,6 +24,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/report/page"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
+	"github.com/deltaledger/deltaledger/internal/testkit/intercept"
 	"github.com/deltaledger/deltaledger/internal/testkit/memstore"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
@@ -44,7 +45,11 @@ func (w *world) checkAgreement() {
 	w.trace("comparing a new ledger with inspect")
 	asked := w.inquire(new(memstore.Tables))
 	for _, table := range asked.tables {
-		asked.compareInspect(table, asked.compareCommands(table))
+		files := asked.compareCommands(table)
+		// Inspect asks only about the files that are stored here, so it cannot see that a clone has lost one of its source's.
+		if t := w.tables[table.Path]; t.source == "" || !t.misleads() && !t.broken {
+			asked.compareInspect(table, files)
+		}
 	}
 }
 
@@ -63,7 +68,9 @@ func (w *world) inquire(stored *memstore.Tables) inquiry {
 		T: w.T, Container: w.Container, LedgerName: w.LedgerName, Account: w.Account, Store: stored.Open,
 		Now: func() time.Time { return time.Now().Add(ahead) },
 	}
-	in := inquiry{Rig: r, engine: r.Engine(w.settings(), nil), note: w.note}
+	// A saved place in a listing may be one that only the injector understands.
+	noFault := func(context.Context, intercept.Call) intercept.Fault { return intercept.None }
+	in := inquiry{Rig: r, engine: r.Engine(w.settings(), noFault), note: w.note}
 	for _, place := range places {
 		if w.tables[place] != nil {
 			in.tables = append(in.tables, w.Container.At(place))
@@ -99,7 +106,7 @@ func (in inquiry) compareCommands(table address.Table) []verdict.Finding {
 
 // same ends the test unless a command says of a file what files does.
 func (in inquiry) same(table address.Table, command string, listed, other verdict.Finding) {
-	sameDate := listed.EligibleAt.Equal(other.EligibleAt)
+	sameDate := listed.EligibleAt.Sub(other.EligibleAt).Abs() < time.Second // storage keeps whole seconds
 	sameVerdict := listed.State == other.State && listed.Reclaimable == other.Reclaimable && listed.KeptBy == other.KeptBy
 	if listed.Path != other.Path || listed.Bytes != other.Bytes || !sameDate || !sameVerdict {
 		in.Fatalf("%s: files and %s disagree\n%+v\n%+v", table, command, listed, other)
@@ -141,7 +148,7 @@ func (in inquiry) compareInventory(table address.Table, files []verdict.Finding,
 		in.Must(err)
 	}
 	for _, file := range files {
-		listed := slices.Contains(rows, row{lakeURL + "/" + table.Prefix() + file.Path})
+		listed := slices.Contains(rows, row{in.engine.URL(table) + "/" + file.Path})
 		// The policy's mode hides whether its limit would keep the file too.
 		undecided := file.Reclaimable && file.KeptBy == classify.KeptByPolicy
 		if mayGo := file.Reclaimable && file.KeptBy == ""; listed != mayGo && !undecided {

@@ -110,6 +110,14 @@ func (w *world) waitsForTomorrow(task engine.Task) bool {
 	return false
 }
 
+// waitsForOthers reports whether a task is only the timer's next try at a table that another one blocks.
+func (w *world) waitsForOthers(task engine.Task) bool {
+	partition, err := w.observer().Open(context.Background(), address.Of(task.Account, task.Table))
+	w.Must(err)
+	totals := partition.Totals()
+	return !task.Search && len(totals.Findings.From(schema.FromOthers)) > 0 && !totals.Unfinished() && totals.Lease.Holder == ""
+}
+
 func (w *world) relistAll() {
 	w.trace("sync")
 	_, err := w.instance(0).Sync(context.Background(), w.Container, job.Silent)

@@ -296,7 +296,7 @@ func (w *world) round(n int) (idle bool) {
 	})
 	w.busy.Wait()
 	w.locked(func() {
-		idle = idle && !slices.ContainsFunc(w.queue, func(task engine.Task) bool { return !w.waitsForTomorrow(task) })
+		idle = idle && !slices.ContainsFunc(w.queue, func(task engine.Task) bool { return !w.waitsForTomorrow(task) && !w.waitsForOthers(task) })
 		w.work(n, 1)
 	})
 	w.busy.Wait()
