@@ -180,7 +180,7 @@ func (b *Batch) prepare(ctx context.Context) error {
 func (b *Batch) draft(path string, t *schema.Totals) *Draft {
 	d := &Draft{File: b.slots[path].File.File, totals: t, slot: b.slots[path]}
 	if d.slot.Epoch != t.Delta.Epoch { // the row is of an earlier table at this path
-		d.File = classify.File{Path: d.Path, Stored: d.Stored, Logged: d.slot.LoggedIn(t.Delta.Epoch)}
+		d.File = classify.File{Path: d.Path, Stored: d.Stored, ArrivedAt: d.ArrivedAt, Logged: d.slot.LoggedIn(t.Delta.Epoch)}
 	}
 	return d
 }

@@ -2,8 +2,10 @@ package ledger
 
 import (
 	"reflect"
+	"strings"
 	"time"
 
+	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -70,6 +72,26 @@ func (d *Draft) Expire() {
 		(d.Owned() || !d.Named()) // the table that owns the file asks this row whether it is still needed
 }
 
+// arrivalLag is how much later than its write a file may be seen without having come from elsewhere.
+const arrivalLag = time.Minute
+
+// noteArrival keeps a rename or a restore, which leave a blob's time as it was, from making a file look old.
+func (d *Draft) noteArrival(now time.Time) {
+	old, listedAt := d.slot, d.totals.ListedAt
+	switch {
+	case !d.Present:
+		d.ArrivedAt = time.Time{}
+	case listedAt.IsZero(): // in the first listing nothing is new
+	case old.Present && old.WrittenAt.Sub(d.WrittenAt) > arrivalLag: // its event came long after its write
+		d.ArrivedAt = classify.Latest(d.ArrivedAt, old.WrittenAt)
+	case old.Present && old.BlobETag == d.BlobETag, d.Sequencer != "", now.Sub(d.WrittenAt) <= arrivalLag:
+	case (d.Needed() || d.Named()) && d.WrittenAt.After(listedAt.Add(-arrivalLag)):
+		// A commit has had it, and the last listing was too early to show it.
+	case !strings.HasPrefix(d.Path, delta.LogFolder+"/"):
+		d.ArrivedAt = now.UTC().Truncate(time.Millisecond)
+	}
+}
+
 // change is a row before and after.
 type change struct {
 	slot *slot
@@ -81,6 +103,7 @@ type change struct {
 
 func (d *Draft) change(fileKey string, now time.Time) change {
 	old := d.slot
+	d.noteArrival(now)
 	class := d.totals.Layout.Judge(&d.File)
 	c := change{slot: old, drop: d.drop, next: schema.File{File: d.File, State: class.State, IndexKey: indexKey(fileKey, class), Epoch: d.totals.Delta.Epoch}}
 	if !class.State.Counted() && !d.Needed() || class.State == classify.Missing {
@@ -142,7 +165,7 @@ func (c change) ops(fileKey string) []tablestore.Op {
 }
 
 // move takes the old row out of the totals and puts the new one in.
-func (c change) move(t *schema.Totals) {
+func (c change) move(t *schema.Totals, now time.Time) {
 	old := c.slot.File
 	if c.slot.exists() {
 		t.Rows--
@@ -153,8 +176,9 @@ func (c change) move(t *schema.Totals) {
 	if c.next.State == classify.Foreign || c.next.State == classify.Orphan || c.next.State == classify.Live {
 		t.Writers.Note(&t.Layout, c.next.Path, c.next.WrittenAt)
 	}
-	if (old.State == classify.Live || old.State == classify.Removed) && !c.next.Present && c.next.State != classify.Outside && t.Vacuum.Pending == "" {
-		t.Request(schema.PendingWork{Clones: true}, 0)
+	vanished := (old.State == classify.Live || old.State == classify.Removed) && !c.next.Present && c.next.State != classify.Outside
+	if bySomebodyElse := t.Vacuum.Pending == ""; vanished && bySomebodyElse {
+		t.NoteLoss(&old.File, now)
 	}
 	if !c.drop {
 		t.Rows++

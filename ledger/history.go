@@ -48,6 +48,14 @@ func (b *Partition) History(ctx context.Context) ([]schema.Point, error) {
 	return points, nil
 }
 
+// LastPoint returns the newest point, and whether there is one.
+func (b *Partition) LastPoint(ctx context.Context) (schema.Point, bool, error) {
+	for point, err := range decodeAll[schema.Point](ctx, b.ledger.history, tablestore.Query{Partition: b.partition, Limit: 1}) {
+		return point, err == nil, err
+	}
+	return schema.Point{}, false, nil
+}
+
 // fullDetail is how long every point is kept.
 const fullDetail = 48 * time.Hour
 

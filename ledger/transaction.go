@@ -49,7 +49,7 @@ func (b *Batch) build(t *schema.Totals) *transaction {
 	maps.DeleteFunc(next.changes, func(_ string, c change) bool { return c.cost == 0 })
 	for _, key := range sortedKeys(next.changes) {
 		c := next.changes[key]
-		c.move(t)
+		c.move(t, now)
 		for _, op := range c.ops(key) {
 			next.ops, next.owners = append(next.ops, op), append(next.owners, c.slot)
 		}

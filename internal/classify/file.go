@@ -12,6 +12,8 @@ type File struct {
 	Path string `stored:"Path"`
 	Stored
 	Logged
+	// ArrivedAt is when it was first seen here, if storage's own time may be earlier, as after a rename or a restore.
+	ArrivedAt time.Time `stored:"ArrivedAt"`
 	// Need is the other table, the pin or the old version that needs the file longest.
 	Need Keep `stored:"Needed"`
 	// Aliased means that the current version names it in another way, such as through a mount.
@@ -38,4 +40,9 @@ type Stored struct {
 // Same reports whether two reports describe the same content.
 func (s Stored) Same(other Stored) bool {
 	return s.Present == other.Present && s.Bytes == other.Bytes && s.BlobETag == other.BlobETag
+}
+
+// LastTouched is when the file was last written, moved here, removed or named as change data.
+func (f *File) LastTouched() time.Time {
+	return Latest(f.WrittenAt, f.ArrivedAt, f.RemovedAt, f.ChangedAt)
 }

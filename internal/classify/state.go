@@ -55,7 +55,7 @@ func (l *Layout) Judge(f *File) Class {
 	case f.Needed() || f.Aliased:
 		return Class{State: Live}
 	}
-	since := Latest(f.WrittenAt, l.LastNeeded(&f.Logged))
+	since := Latest(f.WrittenAt, f.ArrivedAt, l.LastNeeded(&f.Logged))
 	// A name of any kind is the table's if a commit says so, unless somebody wrote it anew long after.
 	namedAt := Latest(f.RemovedAt, f.ChangedAt)
 	named := !namedAt.IsZero() && (!f.WrittenAt.After(namedAt.Add(clockSkew)) || l.CouldHaveWritten(f.Path))

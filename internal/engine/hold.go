@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -63,12 +64,11 @@ type Held struct {
 func (e *Engine) Hold(ctx context.Context, order schema.Order) (held Held, err error) {
 	if order.Kind = schema.HoldOrder; order.Account != "" {
 		table := address.Of(order.Account, order.Tables)
-		if _, err := e.existing(ctx, table); err != nil {
+		root, err := e.existing(ctx, table)
+		if err != nil {
 			return held, err
 		}
-		if partition, err := e.Ledger.Open(ctx, table); err == nil { // no fault of its rows may stop a hold
-			order.TableID = partition.Totals().Delta.ID
-		}
+		order.TableID = e.idOf(ctx, root)
 	}
 	if held.Replaced, err = e.give(ctx, order); err != nil {
 		return held, err
@@ -87,6 +87,23 @@ func (e *Engine) Hold(ctx context.Context, order schema.Order) (held Held, err e
 		}
 	}
 	return held, err
+}
+
+// idOf returns the id by which a table is known again after a move. No fault of its log or its rows may stop a hold.
+func (e *Engine) idOf(ctx context.Context, root blobstore.Root) string {
+	var known schema.Delta
+	if partition, err := e.Ledger.Open(ctx, root.Table); err == nil {
+		known = partition.Totals().Delta
+	}
+	if known.ID != "" {
+		if holds, _ := root.Log().Holds(ctx, known.Cursor); holds {
+			return known.ID
+		}
+	}
+	if latest, err := root.Log().Read(ctx, delta.Query{Version: -1, Keep: func(string) bool { return false }}); err == nil {
+		return latest.Metadata.ID
+	}
+	return known.ID
 }
 
 // refreshCovered refreshes the known tables that any of the holds or pins is about.

@@ -198,10 +198,10 @@ func (e *Engine) Rebuild(ctx context.Context, tables []address.Table, progress j
 	}
 	each(func(i int, root blobstore.Root) error {
 		if len(tables) == 1 {
-			return e.runNow(ctx, jobSpec{root: root, progress: progress, trustCheckpoint: true})
+			return e.runNow(ctx, jobSpec{root: root, progress: progress, rebuild: true, trustCheckpoint: true})
 		}
 		progress("rebuilding tables", int64(i), int64(len(tables)))
-		return e.runNow(ctx, jobSpec{root: root})
+		return e.runNow(ctx, jobSpec{root: root, rebuild: true})
 	})
 	return errors.Join(append(failures, context.Cause(ctx))...)
 }

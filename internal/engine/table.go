@@ -19,6 +19,8 @@ import (
 type jobSpec struct {
 	root              blobstore.Root
 	relist, byCommand bool
+	// rebuild means that a person has asked for one, which clears what waits for that.
+	rebuild bool
 	// trustCheckpoint reads the log again, with [job.Job.TrustCheckpoint].
 	trustCheckpoint bool
 	more            func() bool
@@ -49,6 +51,9 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 		now := e.Now().UTC()
 		t.TakeLease(lease, now, spec.relist || !t.FullScan.Active && !now.Before(t.ListedAt.Add(e.Settings.RelistInterval)), spec.byCommand)
 		t.PendingWork.Rebuild = t.PendingWork.Rebuild || spec.trustCheckpoint
+		if spec.rebuild {
+			t.Warn(schema.Warning{Code: schema.DeletedUnderHold})
+		}
 		e.obey(t, orders)
 	}
 	return j, partition.WithLease(ctx, start, func(ctx context.Context) error {

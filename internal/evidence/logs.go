@@ -67,8 +67,10 @@ type Logs struct {
 	// pins are the table's own, and otherPins those of the tables that may need its files.
 	pins, otherPins Pins
 	watches         []*watch
-	registry        *ledger.Registry
-	others          map[address.Table]*other
+	// protectedLogs is what the ledger knows of the paths that have holds or pins.
+	protectedLogs map[address.Table]*schema.Delta
+	registry      *ledger.Registry
+	others        map[address.Table]*other
 }
 
 // NewLogs starts from a snapshot of the table that holds all the files of interest.

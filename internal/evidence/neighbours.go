@@ -101,7 +101,7 @@ func (e *Logs) readUnread(ctx context.Context) (waiting error) {
 		outside, err := ReadReferences(ctx, e.Lake.Root(entry.Table))
 		if err != nil {
 			return cmp.Or(ctx.Err(), error(blockedByOthers(schema.OtherTable, fmt.Sprintf("the table %s may be a clone of this one, and cannot be read: %v; "+
-				"restore access to it, or if it is no clone run `deltaledger forget %s`", entry.Table, err, schema.ShellQuote(entry.Table.String())))))
+				"give access to it, or if it is no clone stop its events and run `deltaledger forget %s`", entry.Table, err, schema.ShellQuote(entry.Table.String())))))
 		}
 		read := outside.Registration(entry.Table)
 		e.Repairs.read = append(e.Repairs.read, read)

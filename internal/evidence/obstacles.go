@@ -41,30 +41,6 @@ func (e *Logs) thenSync(reason string) string {
 	return fmt.Sprintf("%s, then run `deltaledger sync %s`", reason, schema.ShellQuote(e.Root.Table.String()))
 }
 
-// checkMoved looks for a hold or a pin on this same table at a path that has lost its log.
-// Where that path still has one, this is a copy.
-func (e *Logs) checkMoved(ctx context.Context) error {
-	if e.Orders == nil {
-		return nil
-	}
-	for _, order := range e.Orders.All {
-		if order.TableID == "" || order.TableID != e.Snapshot.Metadata.ID || !order.Active(e.Now()) || order.Covers(e.Root.Table) {
-			continue
-		}
-		old := e.Lake.Root(address.Of(order.Account, order.Tables))
-		if !e.Lake.Has(order.Account) {
-			continue
-		}
-		if copied, err := old.IsTable(ctx); err != nil {
-			return transient("this table may have been moved from %s, which cannot be read: %v", old.Table, err)
-		} else if !copied {
-			return blockedByOthers(schema.Moved, e.thenSync(fmt.Sprintf("this table was moved from %s, where it has a hold or a pin; "+
-				"give that again here, and end the old one with `%s`", order.Tables, order.Release())))
-		}
-	}
-	return nil
-}
-
 // checkWriterAbove looks for Hudi or a Spark file sink whose partition this table's folder is.
 func (e *Logs) checkWriterAbove(ctx context.Context) error {
 	for folder := e.Root.Table.Path; strings.Contains(path.Base(folder), "="); {

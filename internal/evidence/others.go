@@ -169,7 +169,13 @@ func (e *Logs) readOther(ctx context.Context, other *other) error {
 	retention, refusal := snapshot.Metadata.Retention()
 	periods := classify.Periods{Retention: max(retention, other.floor)}
 	cutoff := periods.Cutoff(classify.ByRetention, e.At)
-	if other.held { // a hold keeps all that the table still has
+	facts := t.Delta
+	facts.IDs = facts.IDs.With(snapshot.Metadata.ID)
+	from, err := e.movedFrom(ctx, root.Table, facts)
+	if err != nil {
+		return err
+	}
+	if other.held || from.order != nil { // a hold keeps all that the table still has, wherever that has moved
 		cutoff = time.Unix(0, 0)
 	}
 	e.needs.addSnapshot(root.Table, snapshot, cutoff, true)

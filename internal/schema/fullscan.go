@@ -31,6 +31,8 @@ type FullScan struct {
 type ScanProgress struct {
 	// Named is how many paths the snapshot had.
 	Named int64 `stored:"Named"`
+	// Returned means that the table had left the ledger as empty, so that its files have just come back.
+	Returned bool `stored:"Returned"`
 	// Purged means that the old index is gone.
 	Purged bool `stored:"Purged"`
 	// What is gathered is saved in Chunks, of which Loaded lie before Through.

@@ -47,6 +47,20 @@ func (l LogIDs) Current() LogIDs {
 // Has reports whether any of the logs has had that id.
 func (l LogIDs) Has(id string) bool { return l.has(hashID(id)) }
 
+// Overlaps reports whether both have an id.
+func (l LogIDs) Overlaps(other LogIDs) bool {
+	known := make(map[string]bool, len(l)/idBytes)
+	for hash := range slices.Chunk(l, idBytes) {
+		known[string(hash)] = !bytes.Equal(hash, logBreak)
+	}
+	for hash := range slices.Chunk(other, idBytes) {
+		if known[string(hash)] {
+			return true
+		}
+	}
+	return false
+}
+
 // With adds ids of the current log.
 func (l LogIDs) With(ids ...string) LogIDs {
 	for _, id := range ids {

@@ -52,13 +52,14 @@ type AttentionCode string
 
 // The values of the Attention column.
 const (
-	Blocked      AttentionCode = "blocked"
-	JobsFailing  AttentionCode = "failing"
-	DeleteFailed AttentionCode = "delete-failed"
-	Behind       AttentionCode = "behind"
-	Leftovers    AttentionCode = "leftovers"
-	PinAtRisk    AttentionCode = "pin-at-risk"
-	Stuck        AttentionCode = "stuck"
+	Blocked          AttentionCode = "blocked"
+	JobsFailing      AttentionCode = "failing"
+	DeleteFailed     AttentionCode = "delete-failed"
+	Behind           AttentionCode = "behind"
+	Leftovers        AttentionCode = "leftovers"
+	PinAtRisk        AttentionCode = "pin-at-risk"
+	DeletedUnderHold AttentionCode = "deleted-under-hold"
+	Stuck            AttentionCode = "stuck"
 )
 
 // Warning needs a person from a time on, and does not block the table. The zero value is none.

@@ -288,3 +288,16 @@ func (t *Totals) NoteDelay(now time.Time, why string) {
 	}
 	t.Warn(Warning{Code: Stuck, Source: FromVacuum, From: from, Text: "files are long overdue, because " + why})
 }
+
+// NoteLoss takes in that somebody else has deleted a live or a removed file, which a clone may need.
+func (t *Totals) NoteLoss(f *classify.File, now time.Time) {
+	t.Request(PendingWork{Clones: true}, 0)
+	keeper := "a hold"
+	if pinned := f.Need.By == classify.KeptByPin && (f.Need.Until.IsZero() || now.Before(f.Need.Until)); pinned {
+		keeper = f.Need.Who
+	} else if !t.Hold.Active(now) {
+		return
+	}
+	t.Warn(Warning{Code: DeletedUnderHold, Text: fmt.Sprintf("somebody else deleted files that %s kept, such as %.200q; stop other engines' VACUUM, "+
+		"try `deltaledger undelete %[3]s --version V`, and clear this with `deltaledger rebuild %[3]s`", keeper, f.Path, ShellQuote(t.Table))})
+}

@@ -155,7 +155,9 @@ func (c *comparison) apply(ctx context.Context) (err error) {
 			batch.KnowAbsent(p.path)
 		}
 		batch.Edit(p.path, func(d *ledger.Draft) {
-			c.repairStored(d, p.stored)
+			if c.repairStored(d, p.stored); c.progress.Returned && d.Present && d.ArrivedAt.IsZero() {
+				d.ArrivedAt = t.FullScan.StartedAt.Truncate(time.Millisecond)
+			}
 			d.Detached, d.Abandoned = detached[p.path], len(c.layout.Abandoned) > 0 && c.registry.Abandoned(c.Root.Table, p.path)
 			if reason := c.repairLogged(d, p, &t); reason != "" {
 				found = found.With(schema.FromFullScan, schema.Blocker{Code: schema.Contradiction, Reason: reason})
@@ -241,7 +243,7 @@ func (c *comparison) repairLogged(d *ledger.Draft, p *pair, t *schema.Totals) (c
 // always cleaned early would do so for ever. A tombstone still shows if they brought the file back for a while.
 func keepDate(d *ledger.Draft, before ledger.Entry, t *schema.Totals) {
 	since := before.Wait().Since
-	alreadyPutOff := since.After(classify.Latest(before.WrittenAt, before.RemovedAt, before.ChangedAt))
+	alreadyPutOff := since.After(before.LastTouched())
 	if alreadyPutOff && before.Epoch == t.Delta.Epoch && !d.Needed() {
 		d.DeadIn, d.PossiblyNeededUntil = t.Layout.KnownFrom, classify.Latest(d.PossiblyNeededUntil, since)
 	}

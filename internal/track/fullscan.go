@@ -159,6 +159,13 @@ func (r *Tracker) StartFullScan(ctx context.Context) (done bool, err error) {
 	progress := schema.ScanProgress{Named: read.paths}
 	facts := r.Partition.Totals().Delta
 	progress.History = schema.History{Next: facts.Cursor.Version, Ended: !facts.Backlog.Active || !facts.Following}
+	if t.ListedAt.IsZero() {
+		last, found, err := r.Partition.LastPoint(ctx)
+		if err != nil {
+			return false, err
+		}
+		progress.Returned = found && last.PhysicalFiles == 0
+	}
 	return r.scan(ctx, read.snapshot, progress)
 }
 

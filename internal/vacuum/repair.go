@@ -25,7 +25,7 @@ func (r *run) repairRows(ctx context.Context, kept []decision) error {
 		}
 		batch.Know(*d.entry)
 		batch.Edit(file.Path, func(row *ledger.Draft) {
-			file.Stored = row.Stored
+			file.Stored, file.ArrivedAt = row.Stored, row.ArrivedAt
 			row.File = file
 			row.Touch()
 		})

@@ -58,8 +58,8 @@ func Decide(evidence Evidence, rules Rules, now time.Time) []Verdict {
 
 // waitsFor names the wait of a file that is not due yet.
 func waitsFor(v *Verdict, periods classify.Periods) classify.KeptBy {
-	switch f := v.File; {
-	case v.Since.After(classify.Latest(f.WrittenAt, f.RemovedAt, f.ChangedAt)):
+	switch {
+	case v.Since.After(v.File.LastTouched()):
 		return classify.KeptByUnknownPast
 	case v.Clock == classify.ByGrace && periods.Grace >= periods.Retention:
 		return classify.KeptByGrace

@@ -114,12 +114,13 @@ func LastPlan(row ledger.Row) string {
 
 // attentionMeanings lacks "blocked", which the row's Reason explains.
 var attentionMeanings = map[string]string{
-	"failing":       "its jobs keep failing",
-	"delete-failed": "files could not be deleted",
-	"behind":        "the ledger has fallen behind it",
-	"leftovers":     "it was dropped, and its files are still stored",
-	"stuck":         "dead files will not go by waiting",
-	"pin-at-risk":   "a pin is at risk",
+	"failing":            "its jobs keep failing",
+	"delete-failed":      "files could not be deleted",
+	"behind":             "the ledger has fallen behind it",
+	"leftovers":          "it was dropped, and its files are still stored",
+	"stuck":              "dead files will not go by waiting",
+	"deleted-under-hold": "somebody else deleted files that a hold or a pin kept",
+	"pin-at-risk":        "a pin is at risk",
 }
 
 // Attention says since when a table needs a person and why, or nothing if it needs none.

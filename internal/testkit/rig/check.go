@@ -173,9 +173,10 @@ func (m memory) explainsDate(file schema.File, ours, theirs verdict.Finding) boo
 		// Inspect has to count from the oldest log file.
 		return forgotten && theirs.EligibleAt.After(ours.EligibleAt)
 	}
-	// Inspect sees no hold, pin or clone, nor that a file left the table unseen, nor a removal that was dated ahead.
+	// Inspect sees no hold, pin or clone, nor that a file left the table unseen, nor when it arrived, nor a removal that was dated ahead.
+	arrivedLater := file.ArrivedAt.After(theirs.EligibleAt.Add(-max(m.Periods().Retention, m.Periods().Grace)))
 	datedAhead := forgotten && file.RemovedAt.After(theirs.EligibleAt.Add(-m.Periods().Retention))
-	return file.Need.Keeps() || len(m.Blockers(m.ReconciledAt)) > 0 || !file.PossiblyNeededUntil.IsZero() || datedAhead
+	return file.Need.Keeps() || len(m.Blockers(m.ReconciledAt)) > 0 || !file.PossiblyNeededUntil.IsZero() || datedAhead || arrivedLater
 }
 
 func (m memory) explains(file schema.File, ours, theirs verdict.Finding) bool {
