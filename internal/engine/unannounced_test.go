@@ -10,6 +10,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/engine"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/settings"
+	"github.com/deltaledger/deltaledger/internal/testkit/intercept"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -274,4 +275,26 @@ func TestAPausedStreamOfACloneKeepsTheSourcesFiles(t *testing.T) {
 	s.deliver()
 	vacuumers["the app"](s, 12)
 	s.wantStored("shared.parquet")
+}
+
+func TestTheSearchDoesNotListATableThatTheLedgerFollows(t *testing.T) {
+	listings := func(files int) (count int) {
+		r, memory := rig.InMemory(t)
+		memory.Blobs.PageSize = 20
+		s := &scene{Rig: r, t: t, table: r.NewTable("t")}
+		s.restart(settings.Text{})
+		s.NewTable("sales/large").Write(rig.Numbered("p=1/part", files)...)
+		s.twoDead()
+		s.Skip(8 * day)
+		s.calls.Take()
+		s.mustVacuum()
+		s.wantStored()
+		for _, call := range s.calls.Take() {
+			if call.Verb == intercept.List {
+				count++
+			}
+		}
+		return count
+	}
+	want(t, "the number of listings beside a table of 1,000 files", listings(1000), listings(100))
 }
