@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/deltaledger/deltaledger/internal/engine"
@@ -31,15 +30,14 @@ func (*policyApplyCommand) Help() string {
 }
 
 func (c *policyApplyCommand) read() (text []byte, policy settings.Policy, err error) {
-	if c.File == "-" {
-		text, err = io.ReadAll(os.Stdin)
-	} else {
-		text, err = os.ReadFile(c.File)
+	file := os.Stdin
+	if c.File != "-" {
+		if file, err = os.Open(c.File); err != nil {
+			return nil, nil, usageError{err}
+		}
+		defer file.Close()
 	}
-	if err != nil {
-		return nil, nil, usageError{err}
-	}
-	if text, err = settings.DecodePolicy(text); err == nil {
+	if text, err = settings.ReadPolicy(file); err == nil {
 		policy, err = settings.ParsePolicy(text)
 	}
 	if err != nil {

@@ -39,6 +39,9 @@ func (*serveCommand) Run(ctx context.Context) error {
 		return err
 	}
 	log.Info("listening", "address", listener.Addr().String(), "release", version, "mode", s.VacuumSettings.Mode)
+	for _, warning := range s.Warnings {
+		log.Warn(warning)
+	}
 	server := &http.Server{
 		Handler: handler.New(e), ReadHeaderTimeout: time.Minute,
 		BaseContext: func(net.Listener) context.Context { return ctx },

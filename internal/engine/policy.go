@@ -9,6 +9,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -28,6 +29,9 @@ func (e *Engine) ApplyPolicy(ctx context.Context, text []byte, by string, dryRun
 	policy, err := settings.ParsePolicy(text)
 	if err != nil {
 		return nil, nil, &BadOrder{err.Error()}
+	}
+	if !tablestore.Fits(text) {
+		return nil, nil, &BadOrder{"the policy is too large for the ledger, even compressed; leave out comments, or use wider globs"}
 	}
 	before, err := e.Ledger.Orders(ctx)
 	if err != nil {

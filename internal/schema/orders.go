@@ -71,6 +71,9 @@ type AppSettings struct {
 	RelistInterval   time.Duration `stored:"RelistInterval"`
 	HistoryRetention time.Duration `stored:"HistoryRetention"`
 	AuditRetention   time.Duration `stored:"AuditRetention"`
+	// These are text, so that what an earlier release left empty takes the default.
+	Search      string `stored:"Search"`
+	StreamGrace string `stored:"StreamGrace"`
 }
 
 // OrderKind is what an [Order] is.

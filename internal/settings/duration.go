@@ -13,11 +13,25 @@ import (
 	"github.com/deltaledger/deltaledger/delta"
 )
 
-var shortDays = regexp.MustCompile(`^(\d+)([dwy])(\d.*)?$`)
+const day = 24 * time.Hour
 
-// ParseDuration reads "168h", "7d", "7y", "7 days" or "interval 1 week".
+var (
+	shortDays = regexp.MustCompile(`^(\d+)([dwy])(\d.*)?$`)
+	// Straight after years, m means months. Anywhere else it means minutes.
+	yearsAndMonths = regexp.MustCompile(`^(\d+y)([\d.]+)m(\d.*)?$`)
+	bareMinutes    = regexp.MustCompile(`(?i)^\s*\+?([\d.]+)m\s*$`)
+
+	errDuration = errors.New("write a duration such as 168h, 7d, 7y, 1y6m, 7 days or interval 1 week")
+)
+
+const longestDuration = 250 * 365 * day
+
+// ParseDuration reads "168h", "7d", "7y", "1y6m", "7 days" or "interval 1 week".
 func ParseDuration(text string) (time.Duration, error) {
 	text = strings.ToLower(strings.TrimSpace(text))
+	if match := yearsAndMonths.FindStringSubmatch(text); match != nil {
+		return parseMonths(match[1], match[2], cmp.Or(match[3], "0"))
+	}
 	var days time.Duration
 	d, err := delta.ParseInterval(text)
 	if match := shortDays.FindStringSubmatch(text); match != nil {
@@ -30,16 +44,39 @@ func ParseDuration(text string) (time.Duration, error) {
 	} else if err != nil {
 		d, err = time.ParseDuration(text)
 	}
-	const longest = 250 * 365 * 24 * time.Hour
-	if err != nil || d < 0 || d > longest-days {
-		return 0, errors.New("write a duration such as 168h, 7d, 7y, 7 days or interval 1 week")
+	if err != nil || d < 0 || d > longestDuration-days {
+		return 0, errDuration
 	}
 	return days + d, nil
 }
 
+// parseMonths takes months for the longest that so many can last.
+func parseMonths(years, months, rest string) (time.Duration, error) {
+	before, yearsErr := ParseDuration(years)
+	count, monthsErr := strconv.ParseUint(months, 10, 8)
+	after, restErr := ParseDuration(rest)
+	var longest time.Duration
+	for month := range time.Month(4 * 12) {
+		start := time.Date(2001, month, 1, 0, 0, 0, 0, time.UTC)
+		longest = max(longest, start.AddDate(0, int(count), 0).Sub(start))
+	}
+	if cmp.Or(yearsErr, monthsErr, restErr) != nil || after > longestDuration-before-longest {
+		return 0, errDuration
+	}
+	return before + longest + after, nil
+}
+
+// MinutesWarning is for a retention such as "6m", which was likely meant as months. It is empty for any other.
+func MinutesWarning(name, text string) string {
+	match := bareMinutes.FindStringSubmatch(text)
+	if match == nil || strings.Trim(match[1], "0.") == "" {
+		return ""
+	}
+	return fmt.Sprintf(`%s is %[2]sm, which means %[2]s minutes and not months; write months in days, such as 183d, or minutes in full, such as "%[2]s minutes"`, name, match[1])
+}
+
 // FormatDuration is the inverse of ParseDuration.
 func FormatDuration(d time.Duration) string {
-	const day = 24 * time.Hour
 	if d%day == 0 {
 		return fmt.Sprintf("%dd", d/day)
 	}

@@ -20,6 +20,8 @@ type Glob struct {
 	literal  string
 	patterns []string
 	folder   bool
+	// stem begins every name that matches, which rules most out cheaply.
+	stem string
 }
 
 var (
@@ -38,6 +40,7 @@ func ParseGlob(text string, covering bool) (Glob, error) {
 		return Glob{}, errors.New("give globs on container/path, such as lake/sales/* or lake/**, separated by commas")
 	}
 	g := Glob{Text: text, literal: name, folder: covering || strings.HasSuffix(text, "/")}
+	g.stem = strings.TrimSuffix(name[:strings.IndexAny(name+"*", "*?[{")], "/")
 	// Brackets and braces may also be part of a name, beside a * that is a wildcard.
 	for _, pattern := range slices.Compact([]string{name, onlyStars.Replace(name)}) {
 		if pattern = starsInsidePart.ReplaceAllString(pattern, "$1{*,*/**/*}$2"); strings.HasSuffix(text, "/") {
@@ -62,8 +65,12 @@ func ParseStrictGlob(text string) (Glob, error) {
 }
 
 // Match reports whether the pattern matches the table.
-func (g Glob) Match(table address.Table) bool {
-	name := table.String()
+func (g Glob) Match(table address.Table) bool { return g.matchName(table.String()) }
+
+func (g Glob) matchName(name string) bool {
+	if !strings.HasPrefix(name, g.stem) {
+		return false
+	}
 	return name == g.literal || g.folder && strings.HasPrefix(name, g.literal+"/") || slices.ContainsFunc(g.patterns, func(pattern string) bool {
 		matched, _ := doublestar.Match(pattern, name) // one that is malformed matches only literally
 		return matched
@@ -74,8 +81,10 @@ func (g Glob) Match(table address.Table) bool {
 type Globs []Glob
 
 // Match reports whether any of them matches the table.
-func (g Globs) Match(table address.Table) bool {
-	return slices.ContainsFunc(g, func(glob Glob) bool { return glob.Match(table) })
+func (g Globs) Match(table address.Table) bool { return g.matchName(table.String()) }
+
+func (g Globs) matchName(name string) bool {
+	return slices.ContainsFunc(g, func(glob Glob) bool { return glob.matchName(name) })
 }
 
 // Unmatched returns the patterns that match none of the tables.

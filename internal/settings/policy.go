@@ -35,8 +35,9 @@ type Policy []Rule
 
 // Apply tightens settings by every rule that matches the table.
 func (p Policy) Apply(table address.Table, s schema.VacuumSettings) schema.VacuumSettings {
-	for _, rule := range p {
-		if rule.Tables.Match(table) {
+	name := table.String()
+	for i := range p {
+		if rule := &p[i]; rule.Tables.matchName(name) {
 			s = s.Tighten(rule.Settings)
 		}
 	}
@@ -54,14 +55,16 @@ type Source struct {
 	From     string
 }
 
-// maxPolicyBytes keeps a policy inside one property.
-const maxPolicyBytes = 60 << 10
+const (
+	maxPolicyBytes  = 2 << 20 // 5,000 rules with every key and a comment
+	maxAliasedBytes = 1 << 20
+)
 
-// DecodePolicy returns the text of a policy file, which may have a byte-order mark or be UTF-16.
-func DecodePolicy(file []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), file)
+// ReadPolicy returns the text of a policy file, which may have a byte-order mark or be UTF-16.
+func ReadPolicy(file io.Reader) ([]byte, error) {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxPolicyBytes+1))
 	if err == nil && len(text) > maxPolicyBytes {
-		err = fmt.Errorf("it is over %d KiB; give rules lists of tables, or wider globs", maxPolicyBytes>>10)
+		err = fmt.Errorf("it is over %d MiB; give rules lists of tables, or wider globs", maxPolicyBytes>>20)
 	}
 	return text, err
 }
@@ -79,6 +82,9 @@ func ParsePolicy(text []byte) (policy Policy, _ error) {
 	var second yaml.Node
 	if err := decoder.Decode(&second); !errors.Is(err, io.EOF) {
 		return nil, fmt.Errorf("line %d: a second document would be ignored; put all rules in one list", max(second.Line, document.Line))
+	}
+	if budget := maxAliasedBytes; !aliasesFit(&document, false, &budget) {
+		return nil, fmt.Errorf("its aliases (*name) repeat over %d MiB; write each list of tables once, in one rule", maxAliasedBytes>>20)
 	}
 	var rules *yaml.Node
 	err := eachKey(document.Content[0], func(key string, value *yaml.Node) error {
@@ -106,6 +112,18 @@ func ParsePolicy(text []byte) (policy Policy, _ error) {
 	return policy, nil
 }
 
+// aliasesFit charges budget for all that aliases repeat, and stops once that is spent.
+func aliasesFit(node *yaml.Node, repeated bool, budget *int) bool {
+	const perNode = 16
+	if repeated {
+		*budget -= perNode + len(node.Value)
+	}
+	if *budget < 0 || node.Alias != nil && !aliasesFit(node.Alias, true, budget) {
+		return false
+	}
+	return !slices.ContainsFunc(node.Content, func(child *yaml.Node) bool { return !aliasesFit(child, repeated, budget) })
+}
+
 func resolved(node *yaml.Node) *yaml.Node { return cmp.Or(node.Alias, node) }
 
 func eachKey(mapping *yaml.Node, visit func(key string, value *yaml.Node) error) error {
@@ -127,7 +145,7 @@ func eachKey(mapping *yaml.Node, visit func(key string, value *yaml.Node) error)
 
 // parsePeriod refuses "6m", which is far more likely meant as months than as minutes.
 func parsePeriod(text string) (time.Duration, error) {
-	if count, inMinutes := strings.CutSuffix(strings.ToLower(text), "m"); inMinutes && strings.Trim(count, "0123456789.") == "" {
+	if bareMinutes.MatchString(text) {
 		return 0, errors.New("m would mean minutes; write months in days, such as 183d, or minutes in full, such as 6 minutes")
 	}
 	return ParseDuration(text)

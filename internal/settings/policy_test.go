@@ -1,9 +1,10 @@
 package settings
 
 import (
+	"crypto/rand"
+	"io"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -18,7 +19,6 @@ rules:
 	if err != nil {
 		t.Fatal(err)
 	}
-	const day = 24 * time.Hour
 	app := schema.VacuumSettings{Mode: schema.Delete, Floor: 7 * day, Grace: 7 * day, HasTopic: true}
 	want := schema.VacuumSettings{Mode: schema.Publish, Floor: 90 * day, Grace: 14 * day, HasTopic: true, Owner: "ledger", KeepOrphans: true, MaxFiles: 100, MaxBytes: 5e9}
 	if got := policy.Apply(address.Of("a", "lake/fin/gl"), app); got != want {
@@ -53,6 +53,27 @@ func TestABadPolicyNamesItsLine(t *testing.T) {
 	} {
 		if _, err := ParsePolicy([]byte(text)); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%q gives %v, want %q", text, err, says)
+		}
+	}
+}
+
+func TestAHugePolicyIsRefusedUnread(t *testing.T) {
+	file := &io.LimitedReader{R: rand.Reader, N: 1 << 30}
+	if _, err := ReadPolicy(file); err == nil || !strings.Contains(err.Error(), "over 2 MiB") || 1<<30-file.N > 3*maxPolicyBytes {
+		t.Errorf("after %d bytes: %v", 1<<30-file.N, err)
+	}
+}
+
+func TestAliasesAreRefusedOnlyWhenTheyMultiply(t *testing.T) {
+	aliased := func(globs, rules int) string {
+		return "rules:\n- &r {tables: [" + strings.Repeat("lake/a,", globs) + "]}\n" + strings.Repeat("- *r\n", rules)
+	}
+	if policy, err := ParsePolicy([]byte(aliased(100, 100))); err != nil || len(policy) != 101 {
+		t.Errorf("got %d rules, %v", len(policy), err)
+	}
+	for _, text := range []string{aliased(4000, 6000), "rules: &r [*r]"} {
+		if _, err := ParsePolicy([]byte(text)); err == nil || !strings.Contains(err.Error(), "aliases") {
+			t.Errorf("%.40q gives %v", text, err)
 		}
 	}
 }

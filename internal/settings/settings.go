@@ -9,6 +9,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -32,6 +33,8 @@ type Text struct {
 	MinRetention     string `envconfig:"VACUUM_MIN_RETENTION"`
 	OrphanGrace      string `envconfig:"VACUUM_ORPHAN_GRACE"`
 	VacuumInterval   string `envconfig:"VACUUM_INTERVAL"`
+	Search           string `envconfig:"VACUUM_SEARCH"`
+	StreamGrace      string `envconfig:"STREAM_GRACE"`
 	Include          string `envconfig:"VACUUM_INCLUDE"`
 	Exclude          string `envconfig:"VACUUM_EXCLUDE"`
 	Discover         string `envconfig:"DISCOVER_PREFIXES"`
@@ -65,6 +68,9 @@ type Settings struct {
 	HistoryRetention, AuditRetention time.Duration
 	Prices                           Prices
 	PricePerGB                       float64 // of the hot tier
+
+	// Warnings are about settings that are valid, and likely not what was meant.
+	Warnings []string
 }
 
 // Need is which storage a command cannot do without.
@@ -107,7 +113,10 @@ func hostStorage() string {
 }
 
 // parser keeps the first fault.
-type parser struct{ err error }
+type parser struct {
+	err      error
+	warnings []string
+}
 
 func (p *parser) fail(name, value, accepted string) {
 	p.err = cmp.Or(p.err, fmt.Errorf("%s is %.100q: %s", name, value, accepted))
@@ -128,6 +137,22 @@ func (p *parser) duration(name, value, fallback string, least time.Duration) tim
 	return d
 }
 
+// retention is a duration for which something is kept.
+func (p *parser) retention(name, value, fallback string, least time.Duration) time.Duration {
+	if warning := MinutesWarning(name, value); warning != "" {
+		p.warnings = append(p.warnings, warning)
+	}
+	return p.duration(name, value, fallback, least)
+}
+
+func (p *parser) truth(name, value string, fallback bool) bool {
+	truth, err := strconv.ParseBool(cmp.Or(strings.ToLower(strings.TrimSpace(value)), strconv.FormatBool(fallback)))
+	if err != nil {
+		p.fail(name, value, "use true or false")
+	}
+	return truth
+}
+
 // The longest of the product's own suffixes, "Registry", must fit in 63 characters.
 var tableName = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{2,54}$`)
 
@@ -141,8 +166,8 @@ func (t Text) Parse(need Need) (*Settings, error) {
 		TopicEndpoint:    strings.TrimSpace(t.TopicEndpoint),
 		TopicKey:         auth.Secret(strings.TrimSpace(t.TopicKey)),
 		RelistInterval:   p.duration("RELIST_INTERVAL", t.RelistInterval, "24h", 1),
-		HistoryRetention: p.duration("HISTORY_RETENTION", t.HistoryRetention, "90d", 1),
-		AuditRetention:   p.duration("AUDIT_RETENTION", t.AuditRetention, "90d", 1),
+		HistoryRetention: p.retention("HISTORY_RETENTION", t.HistoryRetention, "90d", 1),
+		AuditRetention:   p.retention("AUDIT_RETENTION", t.AuditRetention, "90d", 1),
 	}
 	if !tableName.MatchString(s.LedgerTable) {
 		p.fail("LEDGER_TABLE", t.LedgerTable, "use 3 to 55 letters and digits, beginning with a letter")
@@ -159,6 +184,7 @@ func (t Text) Parse(need Need) (*Settings, error) {
 	if need.Ledger {
 		s.Ledger = p.ledger(t)
 	}
+	s.Warnings = p.warnings
 	return s, p.err
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
+	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
 const development = "UseDevelopmentStorage=true"
@@ -99,6 +100,8 @@ func TestABadSettingGetsOneLineAndNoSecret(t *testing.T) {
 		"LEDGER_TABLE=delta-ledger":                                      "letters and digits",
 		"STORAGE_PRICE_PER_GB=0,02":                                      "such as 0.02",
 		"STORAGE_PRICE_PER_GB_COLD=-1":                                   `STORAGE_PRICE_PER_GB_COLD is "-1"`,
+		"VACUUM_SEARCH=maybe":                                            "use true or false",
+		"STREAM_GRACE=30":                                                "write a duration",
 		"STORAGE_API_VERSION=latest":                                     "such as 2025-11-05",
 		"STORAGE_API_VERSION=2019-02-02":                                 "from 2020-10-02 on",
 		"VACUUM_EXCLUDE=https://a.blob.core.windows.net/lake?sig=SECRET": "globs on container/path",
@@ -119,13 +122,13 @@ func TestDurations(t *testing.T) {
 	const week = 168 * time.Hour
 	for text, want := range map[string]time.Duration{
 		"168h": week, "7d": week, "7D": week, "1w": week, "7 days": week, "interval 1 week": week, "6d24h": week, "0": 0, "0d": 0, "1h30m": 90 * time.Minute,
-		"7y": 2557 * 24 * time.Hour,
+		"7y": 2557 * day, "1y6m": 550 * day, "1Y1M2d": 399 * day, "0y2m": 62 * day, "6m": 6 * time.Minute, "1d6m": day + 6*time.Minute, "1y0h6m": 366*day + 6*time.Minute,
 	} {
 		if got, err := ParseDuration(text); err != nil || got != want {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "7", "-7d", "7dx", "1 month", "99999999999999999999d", "99999999999999999999d1h"} {
+	for _, text := range []string{"", "7", "-7d", "7dx", "1y1.5m", "1y999m", "249y200m", "200y1m200y", "1 month", "99999999999999999999d", "99999999999999999999d1h"} {
 		if got, err := ParseDuration(text); err == nil {
 			t.Errorf("%q was read as %v", text, got)
 		}
@@ -180,5 +183,26 @@ func TestLocalSettingsLoadAsPeopleSaveThem(t *testing.T) {
 		if _, err := load(t, file); err == nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%s: got %v", file, err)
 		}
+	}
+}
+
+func TestBareMinutesInARetentionStayMinutesWithAWarning(t *testing.T) {
+	s, err := Text{MinRetention: " 6M", StreamGrace: "1m", OrphanGrace: "6 minutes", AuditRetention: "1y6m", VacuumInterval: "5m"}.Parse(Need{})
+	if err != nil || s.VacuumSettings.Floor != 6*time.Minute || len(s.Warnings) != 2 || !strings.HasPrefix(s.Warnings[0], "VACUUM_MIN_RETENTION is 6m, which means 6 minutes") {
+		t.Errorf("got %+v, %v", s, err)
+	}
+}
+
+func TestTheGuardsAreOnUnlessTurnedOff(t *testing.T) {
+	on := Guards{Search: true, StreamGrace: 30 * day}
+	for text, want := range map[Text]Guards{{}: on, {Search: "False", StreamGrace: "0"}: {}, {StreamGrace: "90m30s"}: {true, 5430 * time.Second}} {
+		s, err := text.Parse(Need{})
+		published, _ := VacuumOf(s.Published())
+		if err != nil || s.Guards != want || published.Guards != want {
+			t.Errorf("%+v gives %+v, published as %+v: %v", text, s.Guards, published.Guards, err)
+		}
+	}
+	if earlier, err := VacuumOf(schema.AppSettings{}); err != nil || earlier.Guards != on {
+		t.Errorf("an earlier release's settings give %+v, %v", earlier.Guards, err)
 	}
 }

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -14,22 +16,37 @@ import (
 type Vacuum struct {
 	VacuumSettings   schema.VacuumSettings
 	Include, Exclude Globs
+	Guards
 
-	unset struct{ floor, grace bool }
+	unset struct{ floor, grace, streamGrace bool }
+}
+
+// Guards are the protections that need no set-up.
+type Guards struct {
+	// Search means that a container is searched for clones and streams before a delete.
+	Search bool
+	// StreamGrace is how long after its last batch a stream keeps files without a pin.
+	StreamGrace time.Duration
+}
+
+func (p *parser) guards(search, streamGrace string) Guards {
+	return Guards{Search: p.truth("VACUUM_SEARCH", search, true), StreamGrace: p.retention("STREAM_GRACE", streamGrace, "30d", 0)}
 }
 
 func (p *parser) vacuum(t Text) Vacuum {
 	v := Vacuum{
 		VacuumSettings: schema.VacuumSettings{
 			Mode:     schema.Mode(cmp.Or(strings.ToLower(strings.TrimSpace(t.Mode)), string(schema.DryRun))),
-			Floor:    p.duration("VACUUM_MIN_RETENTION", t.MinRetention, "168h", 0),
-			Grace:    p.duration("VACUUM_ORPHAN_GRACE", t.OrphanGrace, "168h", 0),
+			Floor:    p.retention("VACUUM_MIN_RETENTION", t.MinRetention, "168h", 0),
+			Grace:    p.retention("VACUUM_ORPHAN_GRACE", t.OrphanGrace, "168h", 0),
 			Interval: p.duration("VACUUM_INTERVAL", t.VacuumInterval, "1h", 0),
 			HasTopic: strings.HasPrefix(strings.TrimSpace(t.TopicEndpoint), "https://"),
 		},
 		Include: p.globs("VACUUM_INCLUDE", t.Include, false),
 		Exclude: p.globs("VACUUM_EXCLUDE", t.Exclude, true),
+		Guards:  p.guards(t.Search, t.StreamGrace),
 	}
+	v.unset.streamGrace = strings.TrimSpace(t.StreamGrace) == ""
 	v.unset.floor, v.unset.grace = strings.TrimSpace(t.MinRetention) == "", strings.TrimSpace(t.OrphanGrace) == ""
 	if !slices.Contains(schema.Modes, v.VacuumSettings.Mode) {
 		p.fail("VACUUM_MODE", t.Mode, "use dry-run, delete or publish")
@@ -68,6 +85,15 @@ func (s *Vacuum) ForRun(app schema.VacuumSettings) schema.VacuumSettings {
 	return run
 }
 
+// GuardsForRun is ForRun for the guards.
+func (s *Vacuum) GuardsForRun(app Guards) Guards {
+	run := s.Guards
+	if s.unset.streamGrace {
+		run.StreamGrace = max(run.StreamGrace, app.StreamGrace)
+	}
+	return run
+}
+
 // Published is what an app stores of its settings, for commands to obey.
 func (s *Settings) Published() schema.AppSettings {
 	prefixes := make([]string, len(s.Discover))
@@ -77,6 +103,7 @@ func (s *Settings) Published() schema.AppSettings {
 	return schema.AppSettings{
 		VacuumSettings: s.VacuumSettings, Include: s.Include.String(), Exclude: s.Exclude.String(), Discover: strings.Join(prefixes, ","),
 		RelistInterval: s.RelistInterval, HistoryRetention: s.HistoryRetention, AuditRetention: s.AuditRetention,
+		Search: strconv.FormatBool(s.Search), StreamGrace: FormatDuration(s.StreamGrace),
 	}
 }
 
@@ -84,5 +111,6 @@ func (s *Settings) Published() schema.AppSettings {
 func VacuumOf(app schema.AppSettings) (Vacuum, error) {
 	p := new(parser)
 	v := Vacuum{VacuumSettings: app.VacuumSettings, Include: p.globs("VACUUM_INCLUDE", app.Include, false), Exclude: p.globs("VACUUM_EXCLUDE", app.Exclude, true)}
+	v.Guards = p.guards(app.Search, app.StreamGrace)
 	return v, p.err
 }

@@ -2,6 +2,7 @@ package tablestore
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
 	"fmt"
 	"reflect"
@@ -86,14 +87,22 @@ func encode(row reflect.Value, zeros bool) []byte {
 		if len(body) > 1 {
 			body = append(body, ',')
 		}
-		body = append(append(append(body, '"'), p.name...), `":`...)
-		var edmType string
-		if body, edmType = appendValue(body, reflect.Indirect(field)); edmType != "" {
-			body = append(append(append(body, `,"`...), p.name...), `@odata.type":"Edm.`...)
-			body = append(append(body, edmType...), '"')
+		if field.Type() == bytesType && field.Len() > maxPropertyBytes {
+			body = appendLong(body, p.name, field.Bytes())
+		} else {
+			body = appendProperty(body, p.name, reflect.Indirect(field))
 		}
 	}
 	return append(body, '}')
+}
+
+func appendProperty(body []byte, name string, value reflect.Value) []byte {
+	body, edmType := appendValue(append(append(append(body, '"'), name...), `":`...), value)
+	if edmType != "" {
+		body = append(append(append(body, `,"`...), name...), `@odata.type":"Edm.`...)
+		body = append(append(body, edmType...), '"')
+	}
+	return body
 }
 
 // lastTime is the end of what Table Storage accepts.
@@ -147,6 +156,7 @@ func Decode[Row any](body []byte) (Row, error) {
 		return row, err
 	}
 	var fault error
+	var long longValues
 	for decoder.PeekKind() == '"' {
 		name, err := decoder.ReadValue()
 		if err != nil {
@@ -154,7 +164,7 @@ func Decode[Row any](body []byte) (Row, error) {
 		}
 		index := fields[string(name[1:len(name)-1])]
 		if index == nil {
-			if err := decoder.SkipValue(); err != nil {
+			if err := long.readOrSkip(decoder, name[1:len(name)-1]); err != nil {
 				return row, err
 			}
 			continue
@@ -173,7 +183,7 @@ func Decode[Row any](body []byte) (Row, error) {
 	if _, err := decoder.ReadToken(); err != nil {
 		return row, err
 	}
-	return row, fault
+	return row, cmp.Or(fault, long.fill(value, fields))
 }
 
 func setValue(field reflect.Value, text string) error {

@@ -25,6 +25,8 @@ type Checkpoint struct {
 	Sources []Source
 	// CommittedAt is when its last batch finished, or zero if none has.
 	CommittedAt time.Time
+	// LastBatchAt is when a batch last began or finished.
+	LastBatchAt time.Time
 }
 
 // Source is a stream's place in one Delta table.
@@ -74,6 +76,11 @@ func read(ctx context.Context, folder blobstore.Root) (Checkpoint, error) {
 		}
 		// A restart plans the last finished batch again, from the offsets before it.
 		planned = planned[max(last-1, 0):]
+	}
+
+	checkpoint.LastBatchAt = offsets[planned[len(planned)-1]].WrittenAt
+	if checkpoint.CommittedAt.After(checkpoint.LastBatchAt) {
+		checkpoint.LastBatchAt = checkpoint.CommittedAt
 	}
 
 	sources := map[sourceKey]Source{}

@@ -69,6 +69,9 @@ func Examine(ctx context.Context, e *engine.Engine) []Finding {
 		v.note(Warning, "settings", "a write that takes longer than the retention and the orphan grace can lose its files",
 			"set VACUUM_ORPHAN_GRACE above your longest job")
 	}
+	for _, warning := range e.Settings.Warnings {
+		v.note(Warning, "settings", warning, "")
+	}
 	v.ledger(ctx)
 	v.orders(ctx)
 	for _, name := range e.Lake.Names() {

@@ -86,13 +86,14 @@ func TestWhatTheDoctorFinds(t *testing.T) {
 func TestTheDoctorReportsTheAppAndNotOnlyTheShell(t *testing.T) {
 	r, _ := rig.OnAzurite(t)
 	r.NewTable("t").Write()
-	r.Deliver(r.Engine(settings.Text{Mode: "delete", MinRetention: "30d", Exclude: "lake/typo/**"}, nil))
-	shell := r.Engine(settings.Text{}, nil)
+	r.Deliver(r.Engine(settings.Text{Mode: "delete", MinRetention: "30d", OrphanGrace: "6m", Search: "false", Exclude: "lake/typo/**"}, nil))
+	shell := r.Engine(settings.Text{MinRetention: "3m"}, nil)
 	_, _, err := shell.ApplyPolicy(t.Context(), []byte("rules: [{tables: lake/nothing}]"), "test", false)
 	r.Must(err)
 	found := fmt.Sprint(doctor.Examine(t.Context(), shell))
 	for _, text := range []string{
-		"VACUUM_MODE=delete VACUUM_MIN_RETENTION=30d", "not in dry run: 1", "delete without DISCOVER_PREFIXES",
+		"VACUUM_MODE=delete VACUUM_MIN_RETENTION=30d", "not in dry run: 1", "delete without VACUUM_SEARCH",
+		"VACUUM_ORPHAN_GRACE is 6 minutes", "VACUUM_MIN_RETENTION is 3m, which means 3 minutes",
 		"VACUUM_EXCLUDE lake/typo/** matches no known table", "policy, line 1 lake/nothing matches no known table", "no delete can be undone",
 	} {
 		if !strings.Contains(found, text) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/classify"
@@ -33,9 +34,9 @@ func (v *visit) orders(ctx context.Context) {
 	scope := func(subject string, s settings.Vacuum, discover bool) {
 		unmatched(subject+" VACUUM_INCLUDE", s.Include)
 		unmatched(subject+" VACUUM_EXCLUDE", s.Exclude)
-		if s.VacuumSettings.Mode == schema.Delete && !discover {
-			v.note(Warning, subject, "the mode is delete without DISCOVER_PREFIXES, so a shallow clone that never commits stays unknown, and can lose its files",
-				"set DISCOVER_PREFIXES to every container that may hold a clone")
+		if s.VacuumSettings.Mode == schema.Delete && !s.Search && !discover {
+			v.note(Warning, subject, "the mode is delete without VACUUM_SEARCH or DISCOVER_PREFIXES, so a shallow clone that never commits stays unknown, and can lose its files",
+				"take out VACUUM_SEARCH=false")
 		}
 	}
 	hasApp := false
@@ -54,6 +55,11 @@ func (v *visit) orders(ctx context.Context) {
 		}
 		v.note(OK, subject, fmt.Sprintf("%s since %s; tables that are not in dry run: %d",
 			strings.Join(explain.AppSettings(app.Order.App), " "), classify.Moment(app.Order.At), inScope), "")
+		v.minutes(subject, "VACUUM_MIN_RETENTION", app.VacuumSettings.Floor)
+		v.minutes(subject, "VACUUM_ORPHAN_GRACE", app.VacuumSettings.Grace)
+		v.minutes(subject, "STREAM_GRACE", app.StreamGrace)
+		v.minutes(subject, "HISTORY_RETENTION", app.Order.App.HistoryRetention)
+		v.minutes(subject, "AUDIT_RETENTION", app.Order.App.AuditRetention)
 		scope(subject, app.Vacuum, app.Order.App.Discover != "")
 	}
 	// Where there is an app, it is the one that searches.
@@ -66,5 +72,12 @@ func (v *visit) orders(ctx context.Context) {
 			globs, _ := settings.ParseGlobs(order.Tables, settings.ParseStrictGlob) // it was checked when it was given
 			unmatched("hold "+order.Name, globs)
 		}
+	}
+}
+
+// minutes warns of a retention that may have been meant as months. The app does not publish how it was written.
+func (v *visit) minutes(subject, name string, d time.Duration) {
+	if d > 0 && d < 2*time.Hour && d%time.Minute == 0 && d != time.Hour {
+		v.note(Warning, subject, fmt.Sprintf("%s is %d minutes", name, d/time.Minute), "if months were meant, write them in days, such as 183d")
 	}
 }

@@ -180,5 +180,6 @@ func AppSettings(app schema.AppSettings) []string {
 		"VACUUM_MODE=" + string(app.Mode), "VACUUM_MIN_RETENTION=" + d(app.Floor), "VACUUM_ORPHAN_GRACE=" + d(app.Grace), "VACUUM_INTERVAL=" + d(app.Interval),
 		"VACUUM_INCLUDE=" + app.Include, "VACUUM_EXCLUDE=" + app.Exclude, "DISCOVER_PREFIXES=" + app.Discover, "RELIST_INTERVAL=" + d(app.RelistInterval),
 		"HISTORY_RETENTION=" + d(app.HistoryRetention), "AUDIT_RETENTION=" + d(app.AuditRetention),
+		"VACUUM_SEARCH=" + app.Search, "STREAM_GRACE=" + app.StreamGrace,
 	}, func(setting string) bool { return strings.HasSuffix(setting, "=") })
 }
