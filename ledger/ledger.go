@@ -24,6 +24,8 @@ import (
 // Ledger is the product's tables in one storage account.
 type Ledger struct {
 	*Reader
+	store                                   tablestore.Store
+	name                                    string
 	files, audit, history, registry, policy tablestore.Table
 	now                                     func() time.Time
 	jitter                                  func(limit time.Duration) time.Duration
@@ -41,6 +43,8 @@ func New(store tablestore.Store, name string, now func() time.Time, jitter func(
 	}
 	return &Ledger{
 		Reader:   &Reader{rows: store(name)},
+		store:    store,
+		name:     name,
 		files:    store(name + "Files"),
 		audit:    store(name + "Audit"),
 		history:  store(name + "History"),

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -130,13 +131,19 @@ func (r *Registry) Nested(table address.Table) (nested, abandoned []string) {
 	return nested, abandoned
 }
 
-// Probe writes and deletes a row, to show that the ledger can be written.
+// Probe shows that the ledger can be written, by a row that it deletes again. Where there is no ledger, it tries only the delete.
 func (l *Ledger) Probe(ctx context.Context) error {
 	const partition = "probe"
 	row := tablestore.Entity{Key: newestFirst(l.now()), Body: []byte("{}")}
-	_, err := l.registry.Transact(ctx, partition, []tablestore.Op{{Kind: tablestore.Put, Entity: row}})
+	exists, err := l.Exists(ctx)
+	if exists {
+		_, err = l.registry.Transact(ctx, partition, []tablestore.Op{{Kind: tablestore.Put, Entity: row}})
+	}
 	if err == nil {
 		_, err = l.registry.Transact(ctx, partition, []tablestore.Op{{Kind: tablestore.Delete, Entity: row}})
+	}
+	if _, absent := errors.AsType[*tablestore.Conflict](err); absent {
+		return nil
 	}
 	return err
 }

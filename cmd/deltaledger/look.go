@@ -46,6 +46,9 @@ func (c *driftCommand) Run(ctx context.Context) error {
 		return err
 	}
 	rows, err := e.Ledger.Rows(ctx)
+	if err == nil && c.Attention && len(rows) == 0 { // a monitor must not take that for good news
+		err = e.RequireLedger(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -136,6 +136,7 @@ func run(ctx context.Context, args []string) error {
 		return usagef("%w (see --help)", err)
 	}
 	err = withSuggestion(ctx, parsed, parsed.Run())
+	warnOfNoLedger(ctx, err)
 	asJSON := slices.ContainsFunc(parsed.Flags(), func(flag *kong.Flag) bool { return flag.Name == "json" && flag.Target.Bool() })
 	if _, refused := errors.AsType[*vacuum.Refusal](err); refused && asJSON && !shown {
 		return errors.Join(err, format.JSON(os.Stdout, struct {

@@ -39,7 +39,8 @@ func start(need settings.Need) (*engine.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return connectEngine(s, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
+	started, err = connectEngine(s, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})))
+	return started, err
 }
 
 // tableArgument is the TABLE of a command.

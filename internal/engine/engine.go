@@ -35,6 +35,8 @@ type Engine struct {
 	Settings *settings.Settings
 	Publish  eventgrid.Publisher
 	Slice    time.Duration
+	// TableNames, if set, lists the tables of the ledger's account.
+	TableNames func(context.Context) ([]string, error)
 
 	recorder *track.Recorder
 	// discovered is the identity of the ledger in which every prefix is known to have been searched.
@@ -67,6 +69,7 @@ func Connect(s *settings.Settings, client auth.Client, now func() time.Time, log
 		deps.Ledger = ledger.New(store, s.LedgerTable, now, nil)
 	}
 	e := New(deps, accounts, s)
+	e.TableNames = func(ctx context.Context) ([]string, error) { return tablestore.Names(ctx, s.Ledger, client) }
 	var err error
 	if s.VacuumSettings.HasTopic { // the policy can ask for it in any mode
 		e.Publish, err = eventgrid.Connect(s.TopicEndpoint, s.TopicKey, client)

@@ -20,6 +20,29 @@ import (
 
 // Connect prepares a client for Table Storage, without a request.
 func Connect(account auth.Account, client auth.Client) (Store, error) {
+	service, err := connect(account, client)
+	return func(name string) Table { return Open(service, name) }, err
+}
+
+// Names lists the tables of an account.
+func Names(ctx context.Context, account auth.Account, client auth.Client) (names []string, _ error) {
+	service, err := connect(account, client)
+	if err != nil {
+		return nil, err
+	}
+	for pager := service.NewListTablesPager(nil); pager.More(); {
+		page, err := pager.NextPage(ctx)
+		if err != nil {
+			return nil, auth.Explain(ctx, "list the tables of "+account.Name, err)
+		}
+		for _, table := range page.Tables {
+			names = append(names, *table.Name)
+		}
+	}
+	return names, nil
+}
+
+func connect(account auth.Account, client auth.Client) (*aztables.ServiceClient, error) {
 	options := &aztables.ClientOptions{ClientOptions: client.Options}
 	var service *aztables.ServiceClient
 	var err error
@@ -34,8 +57,7 @@ func Connect(account auth.Account, client auth.Client) (Store, error) {
 			service, err = aztables.NewServiceClientWithSharedKey(account.Endpoint, key, options)
 		}
 	}
-	store := func(name string) Table { return Open(service, name) }
-	return store, auth.Explain(context.Background(), "connect to "+account.Name, err)
+	return service, auth.Explain(context.Background(), "connect to "+account.Name, err)
 }
 
 // Open returns a table of a client that the caller made.
@@ -155,6 +177,9 @@ func (t azureTable) Transact(ctx context.Context, partition string, ops []Op) ([
 	}
 	etags, err := t.submit(ctx, partition, ops)
 	if failure, ok := errors.AsType[*auth.Failure](err); ok && failure.Code == string(aztables.TableNotFound) {
+		if ops[0].Kind == Delete { // its row is not there, and that is no reason to create the table
+			return nil, &Conflict{}
+		}
 		if _, err := t.client.CreateTable(ctx, nil); err != nil && !hasStatus(err, http.StatusConflict) {
 			return nil, auth.Explain(ctx, "create table "+t.name, err)
 		}
