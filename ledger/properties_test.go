@@ -64,6 +64,7 @@ func TestStoredPropertiesAreThoseOfTheGoldenList(t *testing.T) {
 		propertiesOf[schema.Discovery](t, "discovery"), propertiesOf[schema.Run](t, "run"),
 		propertiesOf[schema.Order](t, "order"), propertiesOf[schema.Identity](t, "identity"),
 		propertiesOf[schema.StreamState](t, "stream"),
+		propertiesOf[schema.Search](t, "search"), propertiesOf[schema.FoundTable](t, "found"), propertiesOf[schema.FoundStream](t, "foundstream"),
 	)
 	slices.Sort(lines)
 	path := filepath.Join("testdata", "format3.properties")

@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 
@@ -142,10 +141,7 @@ func (l *Ledger) Probe(ctx context.Context) error {
 	if err == nil {
 		_, err = l.registry.Transact(ctx, partition, []tablestore.Op{{Kind: tablestore.Delete, Entity: row}})
 	}
-	if _, absent := errors.AsType[*tablestore.Conflict](err); absent {
-		return nil
-	}
-	return err
+	return ignoreConflict(err)
 }
 
 func upsert(key string, body []byte) tablestore.Op {

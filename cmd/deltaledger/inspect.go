@@ -78,7 +78,7 @@ func (c *inspectCommand) Run(ctx context.Context) error {
 	if now.IsZero() {
 		now = time.Now()
 	}
-	report, err := inspect.Table(ctx, root, inspect.Options{VacuumSettings: s.VacuumFor(root.Table), Now: now, Files: c.Files, Risks: c.Risks})
+	report, err := inspect.Table(ctx, root, inspect.Options{VacuumSettings: s.VacuumFor(root.Table), StreamGrace: s.StreamGrace, Now: now, Files: c.Files, Risks: c.Risks})
 	if err != nil {
 		return err
 	}

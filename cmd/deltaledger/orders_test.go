@@ -88,7 +88,7 @@ func TestThePolicyAtTheKeyboard(t *testing.T) {
 	s.says(0, "files "+table+" --inventory due.parquet", "Wrote 0 files")
 	s.says(3, "vacuum "+table+" --retain 1d", "the retention in force")
 	s.says(0, "vacuum "+table+" --retain 0 --no-retention-check", "Deleted 1 file")
-	write("rules: [{tables: '**', mode: dry-run}]")
+	write("rules: [{tables: '" + s.Container.Container + "/**', mode: dry-run}]")
 	s.says(0, "policy apply p.yaml", "vacuum command", "refused")
 	if f := document[explain.InForce](s, 0, "policy", "show", table); !strings.HasPrefix(f.Sources[1].From, "rule 1") {
 		t.Errorf("the mode is credited to %+v", f.Sources[1])

@@ -58,6 +58,8 @@ type vacuumReport struct {
 	// Held are files that the ledger took for due, and that were not planned.
 	Held []vacuum.File
 	Lost []string `json:",omitzero"`
+	// Warnings are doubtful settings, and what could not be checked.
+	Warnings []string `json:",omitzero"`
 }
 
 func (c *vacuumCommand) request() (engine.Request, error) {
@@ -85,6 +87,10 @@ func (c *vacuumCommand) Run(ctx context.Context) error {
 		return err
 	}
 	report, bar := vacuumReport{DryRun: c.DryRun}, new(progress)
+	report.warn(e.Settings.Warnings...)
+	if c.Retain != nil {
+		report.warn(settings.MinutesWarning("--retain", *c.Retain))
+	}
 	request.Progress = bar.update
 	request.Report = func(file vacuum.File) {
 		if file.Outcome == "" {
@@ -96,6 +102,7 @@ func (c *vacuumCommand) Run(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { fmt.Fprintln(os.Stderr, "\nStopping after this batch; Ctrl-C again stops at once.") })()
 	result, failure := e.Vacuum(ctx, table, request)
 	bar.clear()
+	report.warn(result.Warnings...)
 	if _, report.Refused = errors.AsType[*vacuum.Refusal](failure); failure != nil && !report.Refused && len(report.Files) == 0 {
 		return failure
 	}
@@ -122,6 +129,15 @@ func (c *vacuumCommand) Run(ctx context.Context) error {
 		report.Summary = fmt.Sprintf("Wrote %s (%s) to %s", format.Files(report.PlannedFiles), format.Size(report.PlannedBytes), c.inventory)
 	}
 	return cmp.Or(show(c.output, report, report.Files, func() string { return report.text(c.DryRun && c.inventory == "") }), failure)
+}
+
+func (r *vacuumReport) warn(warnings ...string) {
+	for _, warning := range warnings {
+		if warning != "" {
+			warn("%s", warning)
+			r.Warnings = append(r.Warnings, warning)
+		}
+	}
 }
 
 func (r *vacuumReport) conclude(result vacuum.Result, failure error) {

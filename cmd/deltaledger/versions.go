@@ -29,6 +29,7 @@ func (c *versionsCommand) Run(ctx context.Context) error {
 	bar := new(progress)
 	options := past.Options{Progress: bar.update}
 	options.Root, options.At, options.Totals.VacuumSettings = root, time.Now().UTC(), s.VacuumFor(root.Table)
+	options.StreamGrace = s.StreamGrace
 	var ledgerErr error
 	if root.Table.Account != "" {
 		if withLedger, err := loadSettings(settings.Everything); err == nil {

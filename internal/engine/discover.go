@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -52,7 +53,7 @@ func (s *searcher) visit(ctx context.Context, folder string) error {
 	if err != nil && table == s.top { // such as a new role that has yet to take effect
 		return err
 	} else if err != nil {
-		s.passedOver = append(s.passedOver, err)
+		s.passedOver = append(s.passedOver, fmt.Errorf("%s: %w", table, err))
 	}
 	if folder == "" || folder > s.after { // or else an earlier slice has been here
 		if isTable {
@@ -107,8 +108,7 @@ func (e *Engine) search(ctx context.Context, root blobstore.Root, task Task, mor
 	err = s.visit(ctx, root.Table.Prefix())
 	for _, failure := range s.passedOver {
 		e.Log.Warn("the search for tables passed over a folder", "error", failure)
-		// A folder that is closed to us will stay so; any other may hide a clone.
-		task.Incomplete = task.Incomplete || !auth.Denied(failure)
+		task.Incomplete = true // it may hide a clone
 	}
 	finished := err == nil && !task.Incomplete
 	if errors.Is(err, errOutOfTime) {
@@ -126,7 +126,10 @@ func (e *Engine) search(ctx context.Context, root blobstore.Root, task Task, mor
 		return nil, err
 	}
 	if state.TouchedAt = e.Now(); finished {
-		state.FinishedAt = state.TouchedAt
+		state.FinishedAt, state.Gap = state.TouchedAt, ""
+	} else if len(s.passedOver) > 0 {
+		state.Gap = fmt.Sprintf("part of %s could not be searched for tables (%.1500v), so nothing is deleted; restore access to it, "+
+			"or leave it out of DISCOVER_PREFIXES", root.Table, s.passedOver[0])
 	}
 	return tasks, e.Ledger.SaveDiscovery(ctx, state)
 }
@@ -171,7 +174,10 @@ func (e *Engine) discoveredOnce(ctx context.Context, j *job.Job) (bool, error) {
 		}
 		if state.FinishedAt.IsZero() {
 			e.Log.Info("vacuums wait for the first search of DISCOVER_PREFIXES to end", "account", prefix.Account, "prefix", prefix.String())
-			return false, nil
+			if state.Gap == "" {
+				return false, nil
+			}
+			return false, j.Partition.Update(ctx, func(t *schema.Totals) { t.NoteSearch(state.Gap, e.Now()) })
 		}
 	}
 	// The search does not enter tables, so a clone inside one is met only by its first listing.

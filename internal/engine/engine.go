@@ -47,7 +47,7 @@ type Engine struct {
 
 // New returns an engine on the given stores.
 func New(deps job.Deps, accounts blobstore.Accounts, s *settings.Settings) *Engine {
-	deps.Lake = accounts.ReadOnly()
+	deps.Lake, deps.Guards = accounts.ReadOnly(), s.Guards
 	return &Engine{Deps: deps, Accounts: accounts, Settings: s, Slice: DefaultSlice, recorder: track.NewRecorder(deps)}
 }
 

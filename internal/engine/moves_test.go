@@ -108,6 +108,10 @@ func TestHoldsAndPinsStayWithATableThatIsSetAside(t *testing.T) {
 		},
 	} {
 		for kind, protect := range protections {
+			ledgerHasNoID := name == "protected before adoption" || name == "renamed, and all that is derived is lost"
+			if ledgerHasNoID && kind == "a hold on a glob" { // which records none itself
+				continue
+			}
 			t.Run(name+" with "+kind, func(t *testing.T) {
 				s := sceneInMemory(t, deleting)
 				s.table.Write("a.parquet")

@@ -123,7 +123,7 @@ func TestAnEventWithAnEncodedNameFindsItsFile(t *testing.T) {
 }
 
 func TestAbsolutePathsProtectFilesInsideAndNeverReachOutside(t *testing.T) {
-	s := newScene(t, deleting)
+	s := newScene(t, settings.Text{Mode: "delete", Search: "false"}) // which would list the folder beside it
 	here := "abfss://" + s.Container.Container + "@devstoreaccount1.dfs.core.windows.net/"
 	s.table.Put("abfss.parquet", "wasbs.parquet", "p=1/mounted.parquet", "respelled.parquet", "sibling.parquet")
 	s.PutFiller("t2/sibling.parquet", 1)

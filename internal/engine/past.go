@@ -39,6 +39,7 @@ func (e *Engine) Obey(ctx context.Context, sources *evidence.Sources) error {
 	t := partition.Totals()
 	e.obey(&t, orders)
 	sources.Deps, sources.Orders = e.Deps, orders
+	sources.StreamGrace = e.runStreamGrace(orders, t.Account)
 	sources.Totals = schema.Totals{VacuumSettings: e.runSettings(orders, t), Hold: t.Hold, Findings: t.Findings}
 	return nil
 }

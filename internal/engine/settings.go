@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/job"
@@ -66,6 +67,10 @@ func (e *Engine) obey(t *schema.Totals, orders *ledger.Orders) {
 func (e *Engine) runSettings(orders *ledger.Orders, t schema.Totals) schema.VacuumSettings {
 	base, _ := e.baseSettings(orders, t)
 	return orders.Policy.Apply(address.Of(t.Account, t.Table), e.Settings.ForRun(base))
+}
+
+func (e *Engine) runStreamGrace(orders *ledger.Orders, account string) time.Duration {
+	return e.Settings.StreamGraceForRun(e.GuardsIn(orders, account).StreamGrace)
 }
 
 // keep leaves the pruning of the audit and the history to the app, wherever there is one.

@@ -12,6 +12,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/search"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
 	"github.com/deltaledger/deltaledger/ledger"
 )
@@ -48,6 +49,21 @@ func isRefusal(err error) bool {
 	return refused
 }
 
+// CommandSearcher returns nil if the search is off. The vacuums of one command can share it.
+func (e *Engine) CommandSearcher() *search.Searcher {
+	if !e.Settings.Search {
+		return nil
+	}
+	return &search.Searcher{Interval: e.Settings.RelistInterval, ByCommand: true}
+}
+
+func (e *Engine) appSearcher(mode schema.Mode) *search.Searcher {
+	if !e.Settings.Search {
+		return nil
+	}
+	return &search.Searcher{Interval: e.Settings.RelistInterval, Patient: mode == schema.DryRun}
+}
+
 // vacuumAutomatically reports false if time ran out.
 func (e *Engine) vacuumAutomatically(ctx context.Context, j *job.Job) (done bool, err error) {
 	j.Done.Vacuumed = true
@@ -61,7 +77,7 @@ func (e *Engine) vacuumAutomatically(ctx context.Context, j *job.Job) (done bool
 			return true, cmp.Or(err, e.noteDelay(ctx, j, "the first search of DISCOVER_PREFIXES has not ended; `deltaledger doctor` may say why"))
 		}
 	}
-	result, err := e.vacuum(ctx, j, mode, vacuum.Options{Automatic: true})
+	result, err := e.vacuum(ctx, j, mode, vacuum.Options{Automatic: true, Search: e.appSearcher(mode)})
 	if err != nil && !isRefusal(err) {
 		return false, err
 	}
@@ -168,6 +184,14 @@ func (e *Engine) Vacuum(ctx context.Context, table address.Table, request Reques
 	if err != nil {
 		return result, err
 	}
+	warnings, err := e.CheckOtherLedgers(ctx, table)
+	if err != nil {
+		return result, err
+	}
+	defer func() { result.Warnings = append(warnings, result.Warnings...) }()
+	if request.Search == nil {
+		request.Search = e.CommandSearcher()
+	}
 	mode := schema.DryRun
 	if request.Delete {
 		mode = schema.Delete
@@ -176,6 +200,7 @@ func (e *Engine) Vacuum(ctx context.Context, table address.Table, request Reques
 	spec := jobSpec{root: root, progress: request.Progress, then: func(ctx context.Context, j *job.Job) (err error) {
 		if err = e.forbidden(j.Orders, table, request); err == nil {
 			request.Settings = new(e.runSettings(j.Orders, j.Partition.Totals()))
+			request.StreamGrace = new(e.runStreamGrace(j.Orders, table.Account))
 			result, err = e.vacuum(ctx, j, mode, request.Options)
 		}
 		if refusal = nil; isRefusal(err) {

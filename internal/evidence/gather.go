@@ -26,6 +26,9 @@ type Sources struct {
 	Totals schema.Totals
 	// Clones are tables that need the files, apart from those that the ledger knows.
 	Clones []blobstore.Root
+	// Streams come on top of those that the ledger knows. Each keeps files for StreamGrace after its last batch.
+	Streams     []schema.FoundStream
+	StreamGrace time.Duration
 
 	At      time.Time
 	Periods classify.Periods
@@ -42,7 +45,7 @@ func SourcesOf(deps job.Deps, partition *ledger.Partition, orders *ledger.Orders
 	t := partition.Totals()
 	return Sources{
 		Deps: deps, Orders: orders, Root: deps.Lake.Root(partition.Table()), Totals: t,
-		At: deps.Now().UTC(), Periods: t.Periods(), Floor: t.VacuumSettings.Floor,
+		At: deps.Now().UTC(), Periods: t.Periods(), Floor: t.VacuumSettings.Floor, StreamGrace: deps.GuardsIn(orders, t.Account).StreamGrace,
 	}
 }
 

@@ -134,6 +134,11 @@ func (e *Logs) readPins(ctx context.Context) (err error) {
 		e.pins, err = LoadPins(ctx, e.Deps, e.Orders, e.Root.Table, e.Totals.Delta)
 		e.Repairs.pins = append(e.Repairs.pins, e.pins...)
 	}
+	if err != nil {
+		return err
+	}
+	streams, err := e.readStreams(ctx, e.Root, e.Snapshot, e.pins)
+	e.pins = append(e.pins, streams...)
 	return err
 }
 

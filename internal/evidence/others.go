@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -53,7 +52,7 @@ func (e *Logs) readOthers(ctx context.Context) error {
 			if o.Partition, err = e.Ledger.Open(reading, o.Root.Table); errors.Is(err, ledger.ErrUnusable) {
 				o.Partition, err = nil, nil // its log is read in place of its rows
 			} else if err == nil && o.byMount && e.interest.Paths != nil && len(e.Orders.On(o.Root.Table, e.Now())) == 0 {
-				unrelated[i] = namesNone(reading, o, names())
+				unrelated[i] = e.namesNone(reading, o, names())
 			}
 			return err
 		})
@@ -121,23 +120,25 @@ func (e *Logs) hashedNames() map[uint32]bool {
 	return names
 }
 
-// namesNone reports whether a table has never named any of those files through a
-// mount. The ledger can say so only if it has followed that table to its last commit.
-func namesNone(ctx context.Context, o *other, names map[uint32]bool) bool {
+// namesNone reports whether a table has never named any of those files through a mount.
+// The ledger can say so only if it has followed that table, or the search has read it, to its last commit.
+func (e *Logs) namesNone(ctx context.Context, o *other, names map[uint32]bool) bool {
 	facts := o.Partition.Totals().Delta
-	if !facts.Complete() || facts.Mounted.Full {
+	mounted, through, known := facts.Mounted, facts.Cursor, facts.Complete()
+	if e.registry.Entry(o.Root.Table).Presence == schema.Found {
+		found, err := e.Ledger.FoundTable(ctx, o.Root.Table)
+		mounted, through, known = found.Mounted, found.Through, err == nil
+	}
+	if !known || mounted.Full {
 		return false
 	}
-	for hash := range facts.Mounted.All {
+	for hash := range mounted.All {
 		if names[hash] {
 			return false
 		}
 	}
-	if _, err := o.Root.Log().Commit(ctx, facts.Cursor.Version+1); !errors.Is(err, fs.ErrNotExist) {
-		return false
-	}
-	holds, _ := o.Root.Log().Holds(ctx, facts.Cursor) // or else it was made anew
-	return holds
+	unchanged, _ := EndsAt(ctx, o.Root, through) // after a failure its log is read, and fails again
+	return unchanged
 }
 
 // readOther learns which files of interest one other table needs, now or for its own
@@ -166,6 +167,11 @@ func (e *Logs) readOther(ctx context.Context, other *other) error {
 	case err != nil:
 		return err
 	}
+	streams, err := e.readStreams(ctx, root, snapshot, other.pins)
+	if err != nil {
+		return err
+	}
+	other.pins, e.otherPins = append(other.pins, streams...), append(e.otherPins, streams...)
 	retention, refusal := snapshot.Metadata.Retention()
 	periods := classify.Periods{Retention: max(retention, other.floor)}
 	cutoff := periods.Cutoff(classify.ByRetention, e.At)

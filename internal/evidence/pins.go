@@ -33,6 +33,9 @@ type Pin struct {
 	keepsAll bool
 	// moved is a stream's place, if that is not the one that the ledger has.
 	moved *schema.StreamState
+	// found means that it stands for a stream which nobody pinned. Its version From was committed at fromTime, if that is known.
+	found    bool
+	fromTime time.Time
 }
 
 // Pins are those of one table.
@@ -147,7 +150,8 @@ func (p *Pin) lists(table address.Table, path string) bool {
 // version from its own on removed it or has it as change data, or may have.
 func (p *Pin) readerNeeds(f *classify.Logged, layout *classify.Layout) bool {
 	named := !f.RemovedAt.IsZero() || !f.ChangedAt.IsZero()
-	possiblyNeeded := !f.PossiblyNeededUntil.IsZero() && f.DeadIn == 0 || p.From < f.DeadIn
+	mayHaveLeftSince := !f.PossiblyNeededUntil.IsZero() && !f.PossiblyNeededUntil.Before(p.fromTime)
+	possiblyNeeded := mayHaveLeftSince && f.DeadIn == 0 || p.From < f.DeadIn
 	return p.Kind != schema.VersionPin && (named && max(f.RemovedIn, f.ChangedIn) >= p.From ||
 		possiblyNeeded || layout.PastUnknown(f) && p.From < layout.KnownFrom)
 }
@@ -163,6 +167,9 @@ func (pins Pins) On(table address.Table, f *classify.File, layout *classify.Layo
 }
 
 func (p *Pin) keep() classify.Keep {
+	if p.found {
+		return classify.Keep{By: classify.KeptByStream, Who: "the stream " + p.Stream, Order: p.ID, Until: p.Until}
+	}
 	return classify.Keep{By: classify.KeptByPin, Who: p.String(), Order: p.ID, Until: p.Until}
 }
 
@@ -195,7 +202,7 @@ func (p *Pin) risk(ctx context.Context, root blobstore.Root, facts schema.Delta,
 	}
 	// A version stays readable until a later checkpoint is older than the log's retention.
 	next := p.From + 1
-	if p.From < 0 || facts.LogRetention == 0 || next > facts.Version() {
+	if p.found || p.From < 0 || facts.LogRetention == 0 || next > facts.Version() {
 		return schema.Warning{}, nil
 	}
 	readable, err := root.Log().FirstReadable(ctx, p.From, facts.Version())

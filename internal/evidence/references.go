@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -23,6 +24,8 @@ const maxTargets = 16
 type Outside struct {
 	// Mounted are the hashes of the names that it reaches through mounts.
 	Mounted []uint32
+	// Through is the version that [ReadReferences] read, unless the log was refused.
+	Through delta.Position
 	folders map[address.Table]bool
 }
 
@@ -115,10 +118,24 @@ func ReadReferences(ctx context.Context, root blobstore.Root) (*Outside, error) 
 	if err == nil && latest.Checkpoint != "" { // which may have left out what earlier versions need
 		_, err = readOldest(ctx, root, latest, time.Unix(0, 0), note)
 	}
-	if isRefusal(err) {
+	if err == nil {
+		outside.Through = latest.Position
+	} else if isRefusal(err) {
 		err = nil
 	}
 	return outside, err
+}
+
+// EndsAt reports whether a table's log still ends at a position: it has not grown, and has not been made anew.
+func EndsAt(ctx context.Context, root blobstore.Root, at delta.Position) (bool, error) {
+	if at.File == "" {
+		return false, nil
+	}
+	next, err := root.Look(ctx, []string{fmt.Sprintf("%s/%020d.json", delta.LogFolder, at.Version+1)})
+	if err != nil || len(next) > 0 {
+		return false, err
+	}
+	return root.Log().Holds(ctx, at)
 }
 
 // Reach is how surely a reference is to a table's files.

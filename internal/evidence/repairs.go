@@ -23,6 +23,8 @@ type Repairs struct {
 	// read are the tables that were unread, with their references.
 	read []schema.Registration
 	pins Pins
+	// endedStreams are gone, retired, or read another table now.
+	endedStreams []schema.FoundStream
 }
 
 func (r *Repairs) wake(table address.Table, work schema.PendingWork) {
@@ -48,6 +50,11 @@ func (r *Repairs) Apply(ctx context.Context, j *job.Job) error {
 			continue
 		}
 		if err := j.Ledger.SaveStream(ctx, pin.Order, *pin.moved); err != nil {
+			return err
+		}
+	}
+	for _, ended := range r.endedStreams {
+		if err := j.Ledger.DropFoundStream(ctx, ended); err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -22,6 +23,16 @@ type Deps struct {
 	Now    func() time.Time
 	Log    *slog.Logger
 	Limits Limits
+	// Guards are this process's own.
+	Guards settings.Guards
+}
+
+// GuardsIn returns those that an account's rows go by: the app's, if it has one.
+func (d Deps) GuardsIn(orders *ledger.Orders, account string) settings.Guards {
+	if app := orders.App(account); app != nil {
+		return app.Guards
+	}
+	return d.Guards
 }
 
 // Limits bound the memory of a job. A zero takes the default; only tests set them.

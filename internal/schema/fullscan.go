@@ -46,6 +46,8 @@ type ScanProgress struct {
 	Undated  Undated        `stored:"Undated"`
 	// FirstFileAt is when the oldest file was written that the log names.
 	FirstFileAt time.Time `stored:"FirstFileAt"`
+	// StreamBehind is the earliest such warning.
+	StreamBehind Warning `stored:"StreamBehind"`
 	// Targets are the folders outside the root in which the table still needs files.
 	Targets []address.Table `stored:"Targets"`
 }
@@ -79,6 +81,8 @@ type Seen struct {
 	OldestLogAt time.Time        `stored:"OldestLogAt"`
 	Writers     classify.Writers `stored:"Writers"`
 	Billed      Billed           `stored:"Billed"`
+	// StreamUnread means that a stream checkpoint could not be stored.
+	StreamUnread bool `stored:"StreamUnread"`
 }
 
 // Billed is a table's bytes by tier, and what is billed on top of those though it was deleted or overwritten.

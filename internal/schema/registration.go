@@ -1,7 +1,6 @@
 package schema
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/deltaledger/deltaledger/internal/address"
@@ -21,6 +20,7 @@ type Presence string
 
 // The values of [Presence].
 const (
+	Found     Presence = "found"     // by the search; it is only read
 	Announced Presence = "announced" // its first job has yet to run
 	Active    Presence = "active"
 	Dropped   Presence = "dropped"
@@ -79,7 +79,11 @@ func (r Registration) Equal(o Registration) bool {
 func (r Registration) Adopted() bool { return r.Presence == Active || r.Presence == Dropped }
 
 // MarkUnread notes that the table's references may not be stored.
-func (r *Registration) MarkUnread() { r.Presence, r.Unread = cmp.Or(r.Presence, Announced), true }
+func (r *Registration) MarkUnread() {
+	if r.Unread = true; !r.Followed() {
+		r.Presence = Announced
+	}
+}
 
 // Followed reports whether the table has had a job, or is to have one.
 func (r Registration) Followed() bool { return r.Adopted() || r.Presence == Announced }

@@ -92,6 +92,8 @@ type Discovery struct {
 	Prefix     string    `stored:"Prefix"`
 	TouchedAt  time.Time `stored:"TouchedAt"`
 	FinishedAt time.Time `stored:"FinishedAt"`
+	// Gap is a folder that the last search had to pass over, and why.
+	Gap string `stored:"Gap"`
 }
 
 // Chunk is part of a saved listing.

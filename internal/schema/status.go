@@ -58,16 +58,18 @@ const (
 	Behind           AttentionCode = "behind"
 	Leftovers        AttentionCode = "leftovers"
 	PinAtRisk        AttentionCode = "pin-at-risk"
-	DeletedUnderHold AttentionCode = "deleted-under-hold"
 	Stuck            AttentionCode = "stuck"
+	StreamBehind     AttentionCode = "stream-behind"
+	SearchIncomplete AttentionCode = "search-incomplete"
+	DeletedUnderHold AttentionCode = "deleted-under-hold"
 )
 
 // Warning needs a person from a time on, and does not block the table. The zero value is none.
 type Warning struct {
-	Code   AttentionCode
-	Source Source `json:",omitzero"`
-	From   time.Time
-	Text   string
+	Code   AttentionCode `stored:"Code"`
+	Source Source        `json:",omitzero" stored:"Source"`
+	From   time.Time     `stored:"From"`
+	Text   string        `stored:"Text"`
 }
 
 // Warn replaces the warning that has the same code and source. One without a text clears it.
@@ -81,7 +83,8 @@ func (t *Totals) Warn(warning Warning) {
 func (t Totals) warnings(now time.Time) []Warning {
 	return slices.DeleteFunc(slices.Clone(t.Warnings), func(w Warning) bool {
 		explained := w.Code == Stuck && (t.Hold.Active(now) || w.Source == FromVacuum && t.Due.Files == 0)
-		return now.Before(w.From) || explained
+		nothingWaits := w.Code == SearchIncomplete && t.Due.Files == 0 // so no vacuum would come to clear it
+		return now.Before(w.From) || explained || nothingWaits
 	})
 }
 

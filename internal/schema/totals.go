@@ -60,6 +60,8 @@ type Totals struct {
 	AttentionSince time.Time `stored:"AttentionSince"`
 	// Billed is as of ListedAt.
 	Billed Billed `stored:"Billed"`
+	// StreamsNoted means that the last listing stored every stream checkpoint in the folder.
+	StreamsNoted bool `stored:"StreamsNoted"`
 	// JobAt is when the last job started.
 	JobAt time.Time `stored:"JobAt"`
 

@@ -239,6 +239,8 @@ func (t *Totals) FinishFullScan(now time.Time, progress ScanProgress) {
 	}
 	t.FullScan = FullScan{StartedAt: s.StartedAt, Saved: s.Saved}
 	t.ListedAt, t.Findings, t.Writers, t.Billed = now, progress.Findings, seen.Writers, seen.Billed
+	t.StreamsNoted = !seen.StreamUnread
+	t.Warn(cmp.Or(progress.StreamBehind, Warning{Code: StreamBehind}))
 	t.ResetWatermarks()
 	t.Warn(progress.Undated.Warning(t.Table))
 	if progress.Undated.Older > 0 && t.Layout.NoteFirstFile(progress.FirstFileAt) {

@@ -1,130 +1,148 @@
-// Package search looks through a container for Delta tables and Spark stream
-// checkpoints. It only lists, one page at a time, and can resume after any page.
+// Package search looks through a container for the clones and stream checkpoints that nobody
+// announced, and stores them in the ledger. What it finds is only read, and never adopted.
 package search
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io/fs"
-	"slices"
+	"sync"
+	"time"
 
-	"github.com/deltaledger/deltaledger/delta"
-	"github.com/deltaledger/deltaledger/internal/azure/auth"
-	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
-	"github.com/deltaledger/deltaledger/internal/evidence/stream"
+	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/evidence"
+	"github.com/deltaledger/deltaledger/internal/job"
+	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
-// Found is what one page showed, by path in the container. A later page may repeat it.
-type Found struct {
-	Tables, Streams []string
-	Unlisted        []Unlisted
+// Searcher searches for one job of the app, or for one command however many tables that vacuums.
+type Searcher struct {
+	// Interval is how long a search stays good.
+	Interval time.Duration
+	// ByCommand means that it waits for nobody, and that a part which its caller may not read is only a warning.
+	ByCommand bool
+	// Patient means that no delete depends on it, so an incomplete search is not repeated before its time.
+	Patient bool
+
+	mu       sync.Mutex // held for a whole search, whose outcome the other tables wait for
+	outcomes map[address.Table]Outcome
 }
 
-// Unlisted is a part of the container that may hide anything.
-type Unlisted struct {
-	// Prefix begins its names. It is empty for the whole container.
-	Prefix string
-	// Denied means that the caller has no right to list it.
-	Denied bool
-	Err    error
+// Outcome is what is known of a container.
+type Outcome struct {
+	// Covers is a time at which all that was there has been seen. It is zero if nothing may be deleted.
+	Covers time.Time
+	// Gap says what could not be searched. The next try is not before RetryAt.
+	Gap     string
+	RetryAt time.Time
+	// Paused means that time ran out, and another job can go on.
+	Paused bool
+	// Denied are the parts that a command has gone on without.
+	Denied []string
 }
 
-// Walker is a search under way.
-type Walker struct {
-	container blobstore.Root
-	followed  followed
-	at        cursor
+const (
+	// claimFor is how long other jobs leave a search to the one that last saved it.
+	claimFor = 2 * time.Minute
+	// resumeWithin is how long a saved place is good for.
+	resumeWithin = time.Hour
+	// rereadAfter is how long a table that is not followed and does not change goes unread.
+	rereadAfter = 30 * 24 * time.Hour
+)
+
+// Ensure searches the container of the job's table, unless a search that is still good began at since or later.
+func (s *Searcher) Ensure(ctx context.Context, j *job.Job, since time.Time) (outcome Outcome, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	container := j.Root.Table.At("")
+	outcome, known := s.outcomes[container]
+	incomplete := outcome.Covers.IsZero()
+	if known && (incomplete || !outcome.Covers.Before(since) || !s.ByCommand) {
+		return outcome, nil
+	}
+	if outcome, err = s.search(ctx, j, since); err != nil {
+		return Outcome{}, err
+	}
+	if s.outcomes == nil {
+		s.outcomes = map[address.Table]Outcome{}
+	}
+	s.outcomes[container] = outcome
+	return outcome, nil
 }
 
-// Resume takes up a search at a [Walker.Cursor], or starts one if that is empty.
-//
-// Nothing in a followed table is reported, since its own listing does that. Tables gives the
-// number of blobs in each, or 0 if that is unknown. The search lists around them, unless that
-// takes hundreds of requests and their sizes show that it is cheaper to list past them.
-func Resume(container blobstore.Root, tables map[string]int64, saved string) (*Walker, error) {
-	w := &Walker{container: container, followed: newFollowed(tables), at: cursor{Todo: []listing{}}}
-	switch {
-	case saved != "":
-		if err := w.at.decode(saved); err != nil {
-			return nil, fmt.Errorf("the saved place of the search is damaged, so it must start again: %w", err)
-		}
-	case len(tables) == 0:
-		w.at.Todo = []listing{{Kind: deep}}
-	case !w.followed.covers(""):
-		w.at.Todo = []listing{{Kind: shallow}}
+func (s *Searcher) search(ctx context.Context, j *job.Job, since time.Time) (_ Outcome, err error) {
+	p := &pass{Job: j, Searcher: s, container: j.Root.At(""), since: since}
+	if p.record, err = j.Ledger.Search(ctx, p.container.Table); err != nil {
+		return Outcome{}, err
 	}
-	return w, nil
-}
-
-// Done reports whether the search has ended.
-func (w *Walker) Done() bool { return len(w.at.Todo) == 0 }
-
-// Listed is how many files and folders the search has seen since its start.
-func (w *Walker) Listed() int64 { return w.at.Listed }
-
-// Cursor is the search's place, in under 30 KB.
-func (w *Walker) Cursor() string { return encode(w.at) }
-
-// Next makes one request. It fails only if ctx has ended, and the search then stays where it was.
-func (w *Walker) Next(ctx context.Context) (Found, error) {
-	if w.Done() {
-		return Found{}, nil
+	if p.registry, err = j.Ledger.Registry(ctx, p.container.Table); err != nil {
+		return Outcome{}, err
 	}
-	last := len(w.at.Todo) - 1
-	l := w.at.Todo[last]
-	page, err := w.container.List(ctx, blobstore.Query{Prefix: l.Prefix, Marker: l.Marker, Shallow: l.isShallow(), Limit: l.Limit})
-	if ctx.Err() != nil {
-		return Found{}, context.Cause(ctx)
-	}
-	w.at.Todo = w.at.Todo[:last]
-	if err != nil {
-		return w.failed(l, err), nil
-	}
-	w.at.Listed += int64(len(page.Blobs) + len(page.Folders))
-	if l.isShallow() {
-		w.descend(l, page)
-	} else if page.Marker != "" {
-		l.Marker = page.Marker
-		w.at.push(l)
-	}
-	return w.recognise(page.Blobs), nil
-}
-
-func (w *Walker) failed(l listing, err error) Found {
-	if l.Kind == deep { // one closed folder fails the listing of all that is around it
-		w.at.push(listing{Kind: narrowing, Prefix: l.Prefix})
-		return Found{}
-	}
-	denied := auth.Denied(err) || errors.Is(err, fs.ErrPermission)
-	if denied && l.Marker == "" {
-		// An ACL often opens only the folder that holds a team's tables, and their clones.
-		room := w.at.room() / 2
-		for _, folder := range w.followed.foldersUnder(l.Prefix) {
-			inner := listing{Kind: shallow, Prefix: folder}
-			if room -= len(encode(inner)) + 1; room > 0 {
-				w.at.push(inner)
-			}
+	record, now := &p.record, j.Now().UTC()
+	good := !record.Covers.IsZero() && !record.Covers.Before(since) && now.Before(record.FinishedAt.Add(s.Interval))
+	if record.Pass.StartedAt.IsZero() || good {
+		if moved, err := p.forgetMovedClones(ctx); err != nil {
+			return Outcome{}, err
+		} else if moved {
+			good = false
 		}
 	}
-	return Found{Unlisted: []Unlisted{{Prefix: l.Prefix, Denied: denied, Err: err}}}
+	switch retryAt := s.retryAt(record.Search); {
+	case good && s.ByCommand: // no app may be following the tables
+		return p.recheck(ctx)
+	case good:
+		return Outcome{Covers: record.Covers}, nil
+	case s.ByCommand:
+	case now.Before(record.BusyUntil):
+		return Outcome{}, nil
+	case record.Pass.StartedAt.IsZero() && now.Before(retryAt):
+		return Outcome{Gap: record.Gap, RetryAt: retryAt}, nil
+	}
+	saved := record.Pass
+	suitsCommand := saved.Gap == "" && !saved.StartedAt.Before(since) // the app's rights are not its caller's
+	if now.Sub(saved.SavedAt) > resumeWithin || s.ByCommand && !suitsCommand {
+		record.Pass = schema.SearchPass{StartedAt: now}
+	}
+	if err := p.save(ctx, true); err != nil || p.overtaken && !s.ByCommand {
+		return Outcome{}, err
+	}
+	return p.run(ctx)
 }
 
-func (w *Walker) recognise(blobs []blobstore.Blob) (found Found) {
-	for _, blob := range blobs {
-		if table, _, isLog := delta.SplitLogPath(blob.Name); isLog {
-			found.Tables = append(found.Tables, table)
-		} else if folder, isOffsets := stream.FolderOf(blob.Name); isOffsets {
-			found.Streams = append(found.Streams, folder)
+// retryAt is at once at first, and an hour later once the gap has lasted.
+func (s *Searcher) retryAt(record schema.Search) time.Time {
+	switch lasted := record.GapAt.Sub(record.GapSince); {
+	case record.Gap == "":
+		return time.Time{}
+	case s.Patient:
+		return record.GapAt.Add(s.Interval)
+	case lasted > time.Minute:
+		return record.GapAt.Add(min(lasted/4, time.Hour))
+	}
+	return record.GapAt
+}
+
+// forgetMovedClones reports whether a clone of the job's table has lost its log, and may be elsewhere in the container now.
+// The last search is then void, and one that was only found leaves the registry.
+func (p *pass) forgetMovedClones(ctx context.Context) (moved bool, _ error) {
+	for _, clone := range p.registry.Select(func(entry schema.Registration) bool {
+		hadLog := entry.Presence == schema.Found || entry.Presence == schema.Active
+		return hadLog && p.container.Table.Contains(entry.Table) && evidence.ReachOf(entry.Direct(), p.Root.Table) == evidence.Likely
+	}) {
+		if isTable, err := p.Lake.Root(clone.Table).IsTable(ctx); isTable || err != nil { // the vacuum meets that error too
+			continue
+		}
+		moved, p.record.Covers, p.record.Pass = true, time.Time{}, schema.SearchPass{}
+		if saved, err := p.Ledger.SaveSearch(ctx, &p.record); !saved {
+			return true, err
+		}
+		if _, err := p.Ledger.Amend(ctx, clone.Table, forgetIfFound); err != nil {
+			return true, err
 		}
 	}
-	return Found{Tables: w.reportable(found.Tables), Streams: w.reportable(found.Streams)}
+	return moved, ctx.Err()
 }
 
-func (w *Walker) reportable(paths []string) []string {
-	slices.Sort(paths)
-	return slices.DeleteFunc(slices.Compact(paths), func(path string) bool {
-		folder := w.container.Table.At(path)
-		return !folder.Valid() || w.followed.covers(folder.Prefix())
-	})
+func forgetIfFound(entry *schema.Registration) {
+	if entry.Presence == schema.Found {
+		*entry = schema.Registration{Table: entry.Table}
+	}
 }

@@ -85,13 +85,12 @@ func (s *Vacuum) ForRun(app schema.VacuumSettings) schema.VacuumSettings {
 	return run
 }
 
-// GuardsForRun is ForRun for the guards.
-func (s *Vacuum) GuardsForRun(app Guards) Guards {
-	run := s.Guards
+// StreamGraceForRun is ForRun for STREAM_GRACE.
+func (s *Vacuum) StreamGraceForRun(app time.Duration) time.Duration {
 	if s.unset.streamGrace {
-		run.StreamGrace = max(run.StreamGrace, app.StreamGrace)
+		return max(s.StreamGrace, app)
 	}
-	return run
+	return s.StreamGrace
 }
 
 // Published is what an app stores of its settings, for commands to obey.

@@ -190,7 +190,9 @@ func (c *comparison) noteRepaired(t *schema.Totals, files []classify.File) {
 	cutoff := t.Periods().Cutoff(classify.ByRetention, now)
 	for i := range files {
 		f := &files[i]
-		if f.Needed() || f.Named() && !t.Layout.LastNeeded(&f.Logged).Before(cutoff) {
+		c.noteStream(f, t)
+		retained := f.Named() && !t.Layout.LastNeeded(&f.Logged).Before(cutoff)
+		if f.Needed() || retained || f.Need.By == classify.KeptByStream {
 			needed.Note(f.Path)
 		}
 		if f.Present && f.Added() {

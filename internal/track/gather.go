@@ -24,7 +24,7 @@ func (s *fullScan) list(ctx context.Context) (done bool, err error) {
 	}
 	for page, err := range s.Root.Pages(ctx, blobstore.Query{Marker: g.Marker}) {
 		if err == nil {
-			err = s.meetInnerTables(ctx, page.Blobs)
+			err = cmp.Or(s.meetInnerTables(ctx, page.Blobs), s.meetStreams(ctx, page.Blobs))
 		}
 		if err != nil {
 			return false, err

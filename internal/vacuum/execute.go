@@ -19,7 +19,7 @@ import (
 func (r *run) execute(ctx context.Context, plan Plan) error {
 	for round := range slices.Chunk(plan.decisions, tablestore.MaxPageSize) {
 		planned, kept := r.count(round)
-		err := r.repairRows(ctx, kept)
+		err := cmp.Or(r.repairRows(ctx, kept), r.noteStreams(ctx, plan.logs, kept))
 		if err == nil && r.Delete && len(planned) > 0 {
 			err = r.deleteFiles(ctx, plan.logs, planned)
 		}

@@ -26,6 +26,10 @@ func (r *run) takeOlderFiles(ctx context.Context) error {
 		if r.ended() {
 			break
 		}
+		some, err := r.searchFirst(ctx, some)
+		if err != nil || len(some) == 0 {
+			return err
+		}
 		plan, err := r.newPlan(ctx, some)
 		if err == nil {
 			err = r.execute(ctx, plan)

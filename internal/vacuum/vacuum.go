@@ -13,6 +13,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/search"
 	"github.com/deltaledger/deltaledger/internal/verdict"
 	"github.com/deltaledger/deltaledger/ledger"
 )
@@ -32,6 +33,10 @@ type Options struct {
 	// Automatic goes on from where the last automatic vacuum stopped, and leaves out
 	// the files whose delete failed a short while ago.
 	Automatic bool
+	// Search, if given, looks for clones and streams before anything is planned.
+	Search *search.Searcher
+	// StreamGrace replaces the one that the table's rows go by.
+	StreamGrace *time.Duration
 	// Report, if given, is told of every file that was planned or kept.
 	Report func(File)
 }
@@ -63,6 +68,8 @@ type Result struct {
 	NextDue time.Time
 	// Lost are files that a commit added just as they were deleted.
 	Lost []string
+	// Warnings are what the vacuum had to go on without.
+	Warnings []string
 }
 
 // Refusal means that the table may not be vacuumed as asked.
@@ -80,6 +87,9 @@ type run struct {
 	asStored bool
 	// resumable means that another job can go on from where this one stops.
 	resumable bool
+	startedAt time.Time
+	// leftSome means that candidates were left for a later search.
+	leftSome bool
 }
 
 // moveGrace is how long Event Grid may take to tell of a clone's new place.
@@ -88,6 +98,9 @@ const moveGrace = 24 * time.Hour
 func newRun(ctx context.Context, j *job.Job, options Options) (r *run, err error) {
 	r = &run{Job: j, Options: options, result: Result{Through: map[classify.Clock]string{}}, sources: evidence.SourcesOf(j.Deps, j.Partition, j.Orders)}
 	sources, t := &r.sources, &r.sources.Totals
+	r.startedAt = sources.At
+	storedGrace := sources.StreamGrace
+	sources.StreamGrace = *cmp.Or(options.StreamGrace, &storedGrace)
 	settings := *cmp.Or(options.Settings, &t.VacuumSettings)
 	sources.Periods, sources.Floor, sources.More = t.PeriodsUnder(settings), settings.Floor, j.More
 	if retention := options.Retention; retention != nil {
@@ -103,7 +116,7 @@ func newRun(ctx context.Context, j *job.Job, options Options) (r *run, err error
 	if r.Report == nil {
 		r.Report = func(File) {}
 	}
-	r.asStored = options.AsOf.IsZero() && sources.Periods == t.Periods()
+	r.asStored = options.AsOf.IsZero() && sources.Periods == t.Periods() && sources.StreamGrace == storedGrace
 	// What a limit lets through can only be told from the oldest file on.
 	r.resumable = options.Automatic && (r.Delete || !settings.Limited())
 	if options.Automatic {
@@ -148,9 +161,15 @@ func (r *run) next(ctx context.Context) (goOn bool, _ error) {
 	if err = cmp.Or(err, r.checkStatus(len(candidates) > 0)); err != nil || len(candidates) == 0 {
 		return false, err
 	}
+	if candidates, err = r.searchFirst(ctx, candidates); err != nil || len(candidates) == 0 {
+		return false, err
+	}
 	plan, err := r.newPlan(ctx, candidates)
 	if err == nil {
 		err = r.execute(ctx, plan)
+	}
+	if r.leftSome && r.result.Stopped == "" && !r.result.Paused {
+		r.result.Stopped = leftForNextSearch
 	}
 	if err != nil || r.ended() || !more {
 		return false, err

@@ -15,7 +15,7 @@ import (
 
 // bill is the dollars of a lake's day, as if no two kinds of work, and no two tables, ever shared a billed second.
 type bill struct {
-	timer, changes, vacuums, relists, clones float64
+	timer, changes, vacuums, relists, clones, search float64
 	// rows are those that the ledger and the audit hold, and freedGB is what a month's vacuums delete.
 	rows, freedGB float64
 }
@@ -26,11 +26,14 @@ const (
 	auditDays = 90
 )
 
+// otherBlobs is how many each lake's container has outside its tables.
+func otherBlobs() int { return size(1000, 1_000_000) }
+
 func reportBill(t *testing.T, name string, b bill) {
 	storage := b.rows * rowGB * ledgerGBPrice
-	line := fmt.Sprintf("$%.2f (timer %.2f, events and commits %.2f, vacuums %.2f, relists %.2f, clones %.2f, ledger %.2f); it frees %.0f GB, which cost $%.2f a month",
-		monthDays*(b.timer+b.changes+b.vacuums+b.relists+b.clones)+storage,
-		monthDays*b.timer, monthDays*b.changes, monthDays*b.vacuums, monthDays*b.relists, monthDays*b.clones, storage, b.freedGB, b.freedGB*blobGBPrice)
+	line := fmt.Sprintf("$%.2f (timer %.2f, events and commits %.2f, vacuums %.2f, relists %.2f, clones %.2f, search %.2f, ledger %.2f); it frees %.0f GB, which cost $%.2f a month",
+		monthDays*(b.timer+b.changes+b.vacuums+b.relists+b.clones+b.search)+storage,
+		monthDays*b.timer, monthDays*b.changes, monthDays*b.vacuums, monthDays*b.relists, monthDays*b.clones, monthDays*b.search, storage, b.freedGB, b.freedGB*blobGBPrice)
 	if *full {
 		fmt.Printf("  a month of %s: %s\n", name, line)
 	} else {
@@ -66,7 +69,7 @@ type batchLake struct {
 func (b batchLake) bill(t *testing.T) (day bill) {
 	const replaced = 10
 	l, n := newLake(t), float64(b.tables)
-	table, h := l.tableOf(policy, fileNames(0, b.files)), l.host(policy)
+	table, h := l.tableOf(policy, fileNames(0, b.files)), l.host(unsearched)
 	for i := range 9 * b.commitsPerDay {
 		// The files are written a while before their commit.
 		names := fileNames(b.files+i*replaced, b.files+(i+1)*replaced)
@@ -107,7 +110,7 @@ func (b batchLake) bill(t *testing.T) (day bill) {
 		l.adopt(policy, clone)
 		day.clones = float64(b.clones) * relist(clone)
 	}
-	day.timer = idleSweepOf(t, b.tables)
+	day.timer, day.search = idleSweepOf(t, b.tables), searchOf(t, b.tables, otherBlobs()).dollars()
 	day.rows = n*float64(row.PhysicalFiles+row.RemovedFiles+int64(monthDays*b.commitsPerDay+auditDays*perDay)) + float64(b.clones*b.files)
 	day.freedGB = n * float64(monthDays*perDay) * b.fileGB
 	return day

@@ -164,7 +164,8 @@ func TestWorkloadAdoptVacuumAndRelistAStream(t *testing.T) {
 		const filesPerDay = float64(rig.Day/commitInterval) * filesPerCommit
 		batches := filesPerDay / compactedFiles
 		reportBill(t, "one stream", bill{
-			timer: idleSweepOf(t, 1), rows: float64(row.PhysicalFiles+row.LogFiles) + auditDays*filesPerDay, freedGB: monthDays * filesPerDay * 0.001,
+			search: searchOf(t, 1, otherBlobs()).dollars(),
+			timer:  idleSweepOf(t, 1), rows: float64(row.PhysicalFiles+row.LogFiles) + auditDays*filesPerDay, freedGB: monthDays * filesPerDay * 0.001,
 			changes: commits.dollars()*perDay + batches*1.5*echo.dollars(), vacuums: batches * vacuum.dollars(), relists: withSoftDelete(relist),
 		})
 	})

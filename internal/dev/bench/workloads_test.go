@@ -117,12 +117,12 @@ func TestWorkloadOneDeleteBesideClonesByMount(t *testing.T) {
 			l.adopt(policy, clone)
 		}
 		table.Remove(fileName(0))
-		h := l.host(policy)
+		h := l.host(unsearched)
 		h.settle()
 		l.Skip(8 * rig.Day)
 		used := report(t, fmt.Sprintf("delete one file beside %d clones by mount", clones), h.timersJobs())
 		pinned(t, "the files deleted", l.Row(table.Table).ReclaimedFiles, 1)
-		atMost(t, "its requests", used.requests(), 2*clones+70)
+		atMost(t, "its requests", used.requests(), 3*clones+70)
 	})
 }
 

@@ -1,18 +1,24 @@
 package stream
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
-	"time"
+	"strings"
 
+	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
+	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
 // Found is a checkpoint that a listing came across, and that nobody may have pinned.
 type Found struct {
 	Checkpoint
+	Folder address.Table
 	// Retired means that a pipeline has gone on in a newer folder.
 	Retired bool
 }
@@ -21,21 +27,50 @@ type Found struct {
 func ReadFound(ctx context.Context, folder blobstore.Root) (Found, error) {
 	retired, err := isRetired(ctx, folder)
 	if err != nil {
-		return Found{}, err
+		return Found{Folder: folder.Table}, err
 	}
 	checkpoint, err := Read(ctx, folder)
 	if retired {
 		err = ctx.Err()
 	}
-	return Found{checkpoint, retired}, err
+	return Found{checkpoint, folder.Table, retired}, err
 }
 
-// KeepsUntil is when it stops keeping what it needs, given STREAM_GRACE. It is zero if it keeps nothing.
-func (f Found) KeepsUntil(grace time.Duration) time.Time {
-	if f.Retired || grace <= 0 {
-		return time.Time{}
+// Places returns where it stands in each table of which it may keep files.
+func (f Found) Places() (places []schema.FoundStream) {
+	if f.Retired {
+		return nil
 	}
-	return f.LastBatchAt.Add(grace).UTC()
+	for _, source := range f.Sources {
+		places = append(places, schema.FoundStream{Folder: f.Folder, TableID: source.TableID, Version: source.Version, LastBatchAt: f.LastBatchAt.UTC()})
+	}
+	return places
+}
+
+// Unreachable reports whether an error of reading leaves open what the folder holds.
+func Unreachable(err error) bool {
+	return err != nil && !IsDamage(err) && !errors.Is(err, ErrNoCheckpoint)
+}
+
+// FoldersIn returns the checkpoints that a page of a listing shows, by their paths in it.
+func FoldersIn(blobs []blobstore.Blob) (folders []string) {
+	for _, blob := range blobs {
+		if folder, ok := FolderOf(blob.Name); ok {
+			folders = append(folders, folder)
+		}
+	}
+	slices.Sort(folders)
+	return slices.Compact(folders)
+}
+
+var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+
+// PinCommand pins the stream in checkpoint, under a name made from label.
+func PinCommand(table, checkpoint, label string) string {
+	const maxName = 60
+	name := notInName.ReplaceAllString(strings.ToLower(label), "-")
+	name = cmp.Or(strings.Trim(name[max(len(name)-maxName, 0):], "-"), "stream")
+	return fmt.Sprintf("deltaledger pin %s --name %s --stream %s", schema.ShellQuote(table), name, schema.ShellQuote(checkpoint))
 }
 
 // A full refresh of a pipeline's flow starts a checkpoint under the next number, and leaves the old one.

@@ -21,7 +21,7 @@ func TestWhichFoundCheckpointsAreRetired(t *testing.T) {
 	r.Put("p/checkpoints/flow/1/offsets/0", []byte("damaged"))
 	for folder, want := range retired {
 		found, err := stream.ReadFound(t.Context(), r.Root(folder))
-		if err != nil || found.Retired != want || found.KeepsUntil(rig.Day).IsZero() != want {
+		if err != nil || found.Retired != want || (len(found.Places()) == 0) != want {
 			t.Errorf("%s: got %+v, %v", folder, found, err)
 		}
 	}
@@ -33,9 +33,23 @@ func TestTheGraceRunsFromTheLastBatchFinishedOrNot(t *testing.T) {
 		r.Skip(rig.Day)
 		r.Put("job/"+name, []byte(v1(at("a", 1))))
 		found, err := stream.ReadFound(t.Context(), r.Root("job"))
-		left := found.KeepsUntil(30 * rig.Day).Sub(r.Now())
-		if err != nil || left.Round(time.Hour) != 30*rig.Day || !found.KeepsUntil(0).IsZero() {
-			t.Errorf("after %s, it keeps files for %v: %v", name, left, err)
+		off := found.LastBatchAt.Sub(r.Now())
+		if err != nil || off.Round(time.Hour) != 0 {
+			t.Errorf("after %s, its last batch is %v from now: %v", name, off, err)
+		}
+	}
+}
+
+func TestADamagedFileDoesNotHideWhatTheOthersSay(t *testing.T) {
+	for damaged, version := range map[string]int64{"offsets/2": 4, "offsets/0": 0} {
+		r, _ := rig.InMemory(t)
+		for _, name := range []string{"offsets/0", "offsets/1", "commits/1", "offsets/2"} {
+			r.Put("job/"+name, []byte(v1(at("a", 4))))
+		}
+		r.Put("job/"+damaged, nil)
+		found, err := stream.ReadFound(t.Context(), r.Root("job"))
+		if places := found.Places(); err == nil || stream.Unreachable(err) || len(places) != 1 || places[0].Version != version {
+			t.Errorf("without %s, got %+v, %v", damaged, places, err)
 		}
 	}
 }

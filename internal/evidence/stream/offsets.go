@@ -38,11 +38,11 @@ func readOffsets(ctx context.Context, folder blobstore.Root, name string) (map[s
 		return nil, fmt.Errorf("read %s: %w", name, err)
 	}
 	if len(text) > maxOffsetsBytes {
-		return nil, fmt.Errorf("%s is over %d MiB, so Spark did not write it", name, maxOffsetsBytes>>20)
+		return nil, damage{fmt.Errorf("%s is over %d MiB, so Spark did not write it", name, maxOffsetsBytes>>20)}
 	}
 	offsets, err := parseOffsets(string(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s %w", name, err)
+		return nil, damage{fmt.Errorf("%s %w", name, err)}
 	}
 	return offsets, nil
 }

@@ -13,11 +13,21 @@ import (
 	"strings"
 	"time"
 
+	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 )
 
 // ErrNoCheckpoint means that a folder has no offsets file.
 var ErrNoCheckpoint = errors.New("it has no offsets/N file; give the folder that the stream's checkpointLocation names, once the stream has started")
+
+// damage is a fault in what the folder holds, and not in reaching it.
+type damage struct{ error }
+
+// IsDamage reports whether reading again would give the same error: the files are not Spark's, or not whole.
+func IsDamage(err error) bool {
+	_, damaged := errors.AsType[damage](err)
+	return damaged || errors.Is(err, delta.ErrArchived)
+}
 
 // Checkpoint is where a stream stands.
 type Checkpoint struct {
@@ -43,11 +53,11 @@ type Source struct {
 	Reached int64
 }
 
-// Read reads the checkpoint in folder.
+// Read reads the checkpoint in folder. If some of its files are damaged, it returns what the others say with the error.
 func Read(ctx context.Context, folder blobstore.Root) (Checkpoint, error) {
 	checkpoint, err := read(ctx, folder)
 	if err != nil {
-		return Checkpoint{}, fmt.Errorf("the stream checkpoint %s cannot be read: %w", strings.TrimPrefix(folder.Table.String(), "file:"), err)
+		return checkpoint, fmt.Errorf("the stream checkpoint %s cannot be read: %w", strings.TrimPrefix(folder.Table.String(), "file:"), err)
 	}
 	return checkpoint, nil
 }
@@ -72,7 +82,7 @@ func read(ctx context.Context, folder blobstore.Root) (Checkpoint, error) {
 		checkpoint.CommittedAt = commits[committed].WrittenAt
 		last, found := slices.BinarySearch(planned, committed)
 		if !found {
-			return Checkpoint{}, fmt.Errorf("batch %d is committed, and offsets/%d is missing; restore that file", committed, committed)
+			return Checkpoint{}, damage{fmt.Errorf("batch %d is committed, and offsets/%d is missing; restore that file", committed, committed)}
 		}
 		// A restart plans the last finished batch again, from the offsets before it.
 		planned = planned[max(last-1, 0):]
@@ -84,9 +94,12 @@ func read(ctx context.Context, folder blobstore.Root) (Checkpoint, error) {
 	}
 
 	sources := map[sourceKey]Source{}
+	var damaged error
 	for _, batch := range planned {
 		lines, err := readOffsets(ctx, folder, offsets[batch].Name)
-		if err != nil {
+		if IsDamage(err) {
+			damaged = cmp.Or(damaged, err)
+		} else if err != nil {
 			return Checkpoint{}, err
 		}
 		for key, offset := range lines {
@@ -106,7 +119,7 @@ func read(ctx context.Context, folder blobstore.Root) (Checkpoint, error) {
 		}
 	}
 	checkpoint.Sources = byTable(sources)
-	return checkpoint, nil
+	return checkpoint, damaged
 }
 
 // byTable merges the sources that read one table, as in a self-join, into the one that is furthest behind.

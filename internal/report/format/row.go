@@ -119,8 +119,10 @@ var attentionMeanings = map[string]string{
 	"behind":             "the ledger has fallen behind it",
 	"leftovers":          "it was dropped, and its files are still stored",
 	"stuck":              "dead files will not go by waiting",
-	"deleted-under-hold": "somebody else deleted files that a hold or a pin kept",
 	"pin-at-risk":        "a pin is at risk",
+	"stream-behind":      "a stream needs files that are past the retention",
+	"search-incomplete":  "part of its container could not be searched",
+	"deleted-under-hold": "somebody else deleted files that a hold or a pin kept",
 }
 
 // Attention says since when a table needs a person and why, or nothing if it needs none.

@@ -60,6 +60,9 @@ func (in *inspection) countUnneeded() {
 		file.Need = v.Need()
 		t.Add(1, &file, v.State)
 		undated.Note(&t.Layout, &file, in.Now)
+		if file.Need.By == classify.KeptByStream {
+			t.Warn(in.logs.EarlierWarning(t.Warning(schema.StreamBehind), file.Need, v.DueAt))
+		}
 		switch {
 		case v.DueAt.IsZero():
 		case v.DueAt.Before(in.Now):

@@ -26,6 +26,9 @@ type Options struct {
 	Files, Risks   bool
 	// Others are tables, such as clones, whose logs protect this one's files.
 	Others []blobstore.Root
+	// Streams are those that the caller has found. Without any, the checkpoints in the table's own folder are read.
+	Streams     []schema.FoundStream
+	StreamGrace time.Duration
 	// Progress, if given, is told how the reading of old commits goes.
 	Progress job.Progress
 }
@@ -109,7 +112,9 @@ func Table(ctx context.Context, root blobstore.Root, options Options) (report Re
 func (in *inspection) sources() evidence.Sources {
 	t := in.totals
 	t.VacuumSettings = in.VacuumSettings
-	return evidence.Sources{Root: in.root, Totals: t, Clones: in.Others, At: in.Now, Periods: t.Periods(), Floor: t.VacuumSettings.Floor}
+	return evidence.Sources{
+		Root: in.root, Totals: t, Clones: in.Others, Streams: in.Streams, StreamGrace: in.StreamGrace, At: in.Now, Periods: t.Periods(), Floor: t.VacuumSettings.Floor,
+	}
 }
 
 func (in *inspection) list(ctx context.Context, snapshot *delta.Snapshot, refusal *delta.Refusal) (err error) {
@@ -123,6 +128,11 @@ func (in *inspection) list(ctx context.Context, snapshot *delta.Snapshot, refusa
 	in.stored = make(map[string]classify.Stored, len(blobs))
 	for _, blob := range blobs {
 		in.stored[blob.Name] = job.Stored(blob)
+	}
+	if in.Streams == nil && in.StreamGrace > 0 {
+		if in.Streams, err = evidence.ListedStreams(ctx, in.root, blobs); err != nil {
+			return err
+		}
 	}
 	in.totals, err = evidence.Count(ctx, in.sources(), snapshot, refusal, slices.Values(blobs))
 	return err

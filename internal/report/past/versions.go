@@ -133,6 +133,11 @@ func (s *search) list(ctx context.Context) error {
 		return err
 	}
 	var err error
+	if s.StreamGrace > 0 {
+		if s.Streams, err = evidence.ListedStreams(ctx, s.Root, slices.Collect(maps.Values(s.storage.Listed))); err != nil {
+			return err
+		}
+	}
 	s.Totals, err = evidence.Count(ctx, s.Sources, s.latest, nil, maps.Values(s.storage.Listed))
 	s.Periods, s.Floor = s.Totals.Periods(), s.Totals.VacuumSettings.Floor
 	for name := range s.storage.Listed {

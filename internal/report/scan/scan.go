@@ -19,6 +19,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/report/bill"
 	"github.com/deltaledger/deltaledger/internal/report/inspect"
+	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
 )
 
@@ -46,6 +47,10 @@ type scanner struct {
 	mu          sync.Mutex
 	tables      map[string]*inspected // by prefix
 	notes       []string
+
+	// These are known once the listing has ended. The places are those that keep files, by table id.
+	checkpoints []stream.Found
+	places      map[string][]schema.FoundStream
 }
 
 // Run scans root. A table or a stream checkpoint that cannot be read is reported in the result, and is no error.
@@ -60,6 +65,9 @@ func Run(ctx context.Context, root blobstore.Root, options Options) (*Result, er
 	if err != nil {
 		return nil, err
 	}
+	if err := s.readCheckpoints(ctx, checkpoints); err != nil {
+		return nil, err
+	}
 	if err := s.protectSources(ctx); err != nil {
 		return nil, err
 	}
@@ -67,7 +75,7 @@ func Run(ctx context.Context, root blobstore.Root, options Options) (*Result, er
 	if err := s.addRetained(ctx, result); err != nil {
 		return nil, err
 	}
-	if result.Streams, err = s.streams(ctx, checkpoints); err != nil {
+	if result.Streams, err = s.streams(ctx); err != nil {
 		return nil, err
 	}
 	s.rank(result)

@@ -6,10 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -31,6 +30,10 @@ type Stream struct {
 	CommittedAt time.Time `json:",omitzero"`
 	// BreaksAt is when a vacuum may first take a file that it needs. It is zero while no commit has removed one.
 	BreaksAt time.Time `json:",omitzero"`
+	// KeptUntil is when deltaledger stops keeping its files without a pin. It is zero if it keeps none.
+	KeptUntil time.Time `json:",omitzero"`
+	// Retired means that its pipeline has gone on in a newer checkpoint.
+	Retired bool `json:",omitzero"`
 	// Problem is why BreaksAt could not be found.
 	Problem string `json:",omitzero"`
 	// Pin is the command that protects it.
@@ -47,7 +50,13 @@ func (s Stream) Sentence(now time.Time) string {
 	if !s.CommittedAt.IsZero() {
 		text += "; its last batch ended " + classify.Moment(s.CommittedAt)
 	}
+	if s.KeptUntil.After(now) && !s.BreaksAt.IsZero() {
+		text += ". deltaledger keeps its files until " + classify.Moment(s.KeptUntil)
+		return text + ", but another engine's vacuum may take them from " + classify.Moment(s.BreaksAt)
+	}
 	switch {
+	case s.Retired:
+		return text + ". Its pipeline has gone on in a newer checkpoint, so it needs nothing"
 	case s.Problem != "":
 		return text + ". " + s.Problem
 	case s.BreaksAt.IsZero():
@@ -58,28 +67,54 @@ func (s Stream) Sentence(now time.Time) string {
 	return text + ". A vacuum may break it from " + classify.Moment(s.BreaksAt)
 }
 
-// streams reads the checkpoints, and returns the most endangered first.
-func (s *scanner) streams(ctx context.Context, checkpoints map[string]bool) ([]Stream, error) {
+// readCheckpoints notes where each stream stands, for the tables to be judged by.
+func (s *scanner) readCheckpoints(ctx context.Context, folders map[string]bool) error {
+	var reads errgroup.Group
+	reads.SetLimit(parallelTables)
+	s.checkpoints = make([]stream.Found, len(folders))
+	for i, folder := range slices.Sorted(maps.Keys(folders)) {
+		s.Progress("reading stream checkpoints", int64(i), int64(len(folders)))
+		reads.Go(func() (err error) {
+			if s.checkpoints[i], err = stream.ReadFound(ctx, s.root.At(folder)); err != nil {
+				s.note("A stream may be missing from the list: " + err.Error())
+			}
+			return ctx.Err()
+		})
+	}
+	err := reads.Wait()
+	s.places = map[string][]schema.FoundStream{}
+	for _, checkpoint := range s.checkpoints {
+		for _, place := range checkpoint.Places() {
+			if s.Now.Before(place.LastBatchAt.Add(s.Settings.StreamGrace)) && s.Settings.StreamGrace > 0 {
+				s.places[place.TableID] = append(s.places[place.TableID], place)
+			}
+		}
+	}
+	return err
+}
+
+// streams returns the most endangered first.
+func (s *scanner) streams(ctx context.Context) ([]Stream, error) {
 	// A table that was copied shares its id.
 	byID := map[string][]*inspected{}
 	for _, table := range s.tables {
 		byID[table.id] = append(byID[table.id], table)
 	}
-	streams, started := []Stream{}, int64(0)
+	streams := []Stream{}
 	var reads errgroup.Group
 	reads.SetLimit(parallelTables)
-	for folder := range checkpoints {
-		s.Progress("reading stream checkpoints", started, int64(len(checkpoints)))
-		started++
+	for i, checkpoint := range s.checkpoints {
+		s.Progress("reading what streams need", int64(i), int64(len(s.checkpoints)))
 		reads.Go(func() error {
-			checkpoint, err := stream.Read(ctx, s.root.At(folder))
-			if err != nil {
-				s.note("A stream may be missing from the list: " + err.Error())
-			}
 			for _, source := range checkpoint.Sources {
 				for _, table := range byID[source.TableID] {
-					found := s.stream(ctx, s.root.Table.At(folder).Prefix(), source, table)
-					found.CommittedAt = checkpoint.CommittedAt
+					found := s.stream(ctx, checkpoint.Folder.Prefix(), source, table)
+					found.CommittedAt, found.Retired = checkpoint.CommittedAt, checkpoint.Retired
+					if found.Retired {
+						found.BreaksAt, found.Problem = time.Time{}, ""
+					} else if s.Settings.StreamGrace > 0 {
+						found.KeptUntil = checkpoint.LastBatchAt.Add(s.Settings.StreamGrace).UTC()
+					}
 					s.mu.Lock()
 					streams = append(streams, found)
 					s.mu.Unlock()
@@ -150,19 +185,14 @@ func (s *scanner) firstRemoval(ctx context.Context, source stream.Source, table 
 	return first, nil
 }
 
-var notInName = regexp.MustCompile(`[^a-z0-9]+`)
-
 // pinCommand names the pin after the checkpoint's path. A folder on this machine
 // has no container, so one has to be filled in.
 func (s *scanner) pinCommand(checkpoint, table string) string {
-	const maxName = 60
-	name := notInName.ReplaceAllString(strings.ToLower(s.name(checkpoint)), "-")
-	name = cmp.Or(strings.Trim(name[max(len(name)-maxName, 0):], "-"), "stream")
 	argument := func(prefix string) string {
 		if s.local() {
-			return schema.ShellQuote(path.Join("CONTAINER", s.name(prefix)))
+			return path.Join("CONTAINER", s.name(prefix))
 		}
-		return schema.ShellQuote(s.name(prefix))
+		return s.name(prefix)
 	}
-	return fmt.Sprintf("deltaledger pin %s --name %s --stream %s", argument(table), name, argument(checkpoint))
+	return stream.PinCommand(argument(table), argument(checkpoint), s.name(checkpoint))
 }

@@ -32,15 +32,21 @@ type inspected struct {
 	ownRetention time.Duration
 }
 
+// dependants are those who may need a table's files.
+type dependants struct {
+	clones  []blobstore.Root
+	streams []schema.FoundStream
+}
+
 // inspectAll starts on every table of a listing, waiting for room where need be.
 func (s *scanner) inspectAll(ctx context.Context, l *listing) error {
 	for prefix := range l.tables {
 		err := s.start(ctx, int64(len(under(l.blobs, prefix))), func() *inspected {
 			at := place{prefix, l.prefix}
-			table, err := s.inspect(ctx, at, l, nil)
+			table, err := s.inspect(ctx, at, l, dependants{})
 			// A writer or a vacuum that worked during the listing can make a sound table look damaged.
 			if err != nil || table.MissingFiles > 0 || table.Refusal == delta.VersionGap {
-				return s.inspectAfresh(ctx, table, nil)
+				return s.inspectAfresh(ctx, table, dependants{})
 			}
 			return table
 		})
@@ -70,12 +76,16 @@ func (s *scanner) start(ctx context.Context, files int64, inspect func() *inspec
 var errMiscounted = errors.New("its path is one that a Delta reader cannot address")
 
 // inspect returns a table even with an error: one of which only the size is known.
-func (s *scanner) inspect(ctx context.Context, at place, l *listing, clones []blobstore.Root) (*inspected, error) {
+func (s *scanner) inspect(ctx context.Context, at place, l *listing, needs dependants) (*inspected, error) {
 	reader := &listedReader{Reader: s.root.Reader(), listing: l, outermost: at.outermost, scanned: s.root.Table.Prefix(), above: &s.above}
 	root := blobstore.NewRoot(reader, s.at(at.prefix))
 	vacuumSettings := s.Settings.VacuumFor(root.Table)
 	all, log := l.count(at.prefix)
-	report, err := inspect.Table(ctx, root, inspect.Options{VacuumSettings: vacuumSettings, Now: s.Now, Others: clones})
+	options := inspect.Options{VacuumSettings: vacuumSettings, Now: s.Now, Others: needs.clones}
+	if len(needs.streams) > 0 {
+		options.Streams, options.StreamGrace = needs.streams, s.Settings.StreamGrace
+	}
+	report, err := inspect.Table(ctx, root, options)
 	if err == nil && report.PhysicalFiles+report.LogFiles != all.files {
 		err = errMiscounted
 	}
@@ -98,7 +108,7 @@ func (s *scanner) inspect(ctx context.Context, at place, l *listing, clones []bl
 }
 
 // inspectAfresh lists a table again: first its log, so that no file which that names is too new to be listed.
-func (s *scanner) inspectAfresh(ctx context.Context, known *inspected, clones []blobstore.Root) *inspected {
+func (s *scanner) inspectAfresh(ctx context.Context, known *inspected, needs dependants) *inspected {
 	var blobs []blobstore.Blob
 	logPrefix := known.prefix + delta.LogFolder + "/"
 	for _, prefix := range []string{logPrefix, known.prefix} {
@@ -114,11 +124,11 @@ func (s *scanner) inspectAfresh(ctx context.Context, known *inspected, clones []
 			}
 		}
 	}
-	table, _ := s.inspect(ctx, known.place, newListing(known.prefix, blobs), clones) // an error is in its Reason
+	table, _ := s.inspect(ctx, known.place, newListing(known.prefix, blobs), needs) // an error is in its Reason
 	return table
 }
 
-// protectSources inspects again each table whose files another one names, now that all are known.
+// protectSources inspects again each table whose files another one or a stream may need, now that all are known.
 func (s *scanner) protectSources(ctx context.Context) error {
 	tables := slices.SortedFunc(maps.Values(s.tables), func(a, b *inspected) int { return strings.Compare(a.prefix, b.prefix) })
 	referrers := slices.DeleteFunc(slices.Clone(tables), func(table *inspected) bool { return len(table.references.References) == 0 })
@@ -126,17 +136,17 @@ func (s *scanner) protectSources(ctx context.Context) error {
 		if source.RemovedFiles+source.OrphanFiles == 0 {
 			continue
 		}
-		var clones []blobstore.Root
+		needs := dependants{streams: slices.Clone(s.places[source.id])}
 		for _, clone := range referrers {
 			if evidence.ReachOf(clone.references, s.at(source.prefix)) == evidence.Likely {
-				clones = append(clones, s.root.At(clone.references.Table.Path))
+				needs.clones, needs.streams = append(needs.clones, s.root.At(clone.references.Table.Path)), append(needs.streams, s.places[clone.id]...)
 			}
 		}
-		if len(clones) == 0 {
+		if len(needs.clones)+len(needs.streams) == 0 {
 			continue
 		}
 		s.Progress("reading clones", int64(i), int64(len(tables)))
-		if s.start(ctx, source.listed.files, func() *inspected { return s.inspectAfresh(ctx, source, clones) }) != nil {
+		if s.start(ctx, source.listed.files, func() *inspected { return s.inspectAfresh(ctx, source, needs) }) != nil {
 			break
 		}
 	}
