@@ -47,6 +47,11 @@ func (l *Ledger) SaveSearch(ctx context.Context, s *Search) (saved bool, _ error
 	return true, nil
 }
 
+// VoidSearch has a container searched anew before the next delete.
+func (l *Ledger) VoidSearch(ctx context.Context, container address.Table) error {
+	return write(ctx, l.policy, searchPartition, []tablestore.Op{upsert(partitionOf(container), tablestore.Encode(new(schema.Search)))})
+}
+
 func ignoreConflict(err error) error {
 	if _, conflict := errors.AsType[*tablestore.Conflict](err); conflict {
 		return nil
@@ -86,9 +91,13 @@ func (l *Ledger) PruneFoundTables(ctx context.Context, container address.Table, 
 
 func foundStreamKey(s schema.FoundStream) string { return hash(s.TableID) + partitionOf(s.Folder) }
 
-// FoundStreams yields those that read the table with that id.
+// FoundStreams yields those that read the table with that id, or all if it is empty.
 func (l *Ledger) FoundStreams(ctx context.Context, id string) iter.Seq2[schema.FoundStream, error] {
-	return decodeAll[schema.FoundStream](ctx, l.policy, tablestore.Query{Partition: streamsPartition, After: hash(id), Before: hash(id) + "~"})
+	query := tablestore.Query{Partition: streamsPartition}
+	if id != "" {
+		query.After, query.Before = hash(id), hash(id)+"~"
+	}
+	return decodeAll[schema.FoundStream](ctx, l.policy, query)
 }
 
 // SaveFoundStreams stores places of different streams or tables.

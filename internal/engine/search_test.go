@@ -117,11 +117,11 @@ func TestAVacuumDoesNotReadAnUnrelatedFoundCloneThatUsesAMount(t *testing.T) {
 	want(t, "the reads of its log", s.callsTo(intercept.Read, "sandbox/"), 0)
 }
 
-func TestACommandLooksForCheckpointsInATableThatNoAppLists(t *testing.T) {
+func TestTheSearchListsATableWhoseOwnListingIsOverdue(t *testing.T) {
 	s := sceneInMemory(t, settings.Text{})
 	s.NewTable("sink").Write()
 	s.deliver()
-	s.pausedStream("sink/_checkpoints/billing")
+	s.pausedStream("sink/state/billing")
 	s.Skip(8 * day)
 	want(t, "what keeps the file", s.mustVacuum()["unread.parquet"].KeptBy, "stream")
 }

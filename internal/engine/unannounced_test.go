@@ -286,6 +286,8 @@ func TestTheSearchDoesNotListATableThatTheLedgerFollows(t *testing.T) {
 		s.NewTable("sales/large").Write(rig.Numbered("p=1/part", files)...)
 		s.twoDead()
 		s.Skip(8 * day)
+		_, err := s.engine.Sync(t.Context(), s.Container, job.Silent) // a table whose listing is overdue is not followed
+		s.Must(err)
 		s.calls.Take()
 		s.mustVacuum()
 		s.wantStored()

@@ -137,7 +137,7 @@ func (e *Logs) readPins(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	streams, err := e.readStreams(ctx, e.Root, e.Snapshot, e.pins)
+	streams, err := e.readStreams(ctx, e.Root, e.Snapshot, e.Totals.Delta.IDs, e.pins)
 	e.pins = append(e.pins, streams...)
 	return err
 }

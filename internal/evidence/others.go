@@ -167,7 +167,7 @@ func (e *Logs) readOther(ctx context.Context, other *other) error {
 	case err != nil:
 		return err
 	}
-	streams, err := e.readStreams(ctx, root, snapshot, other.pins)
+	streams, err := e.readStreams(ctx, root, snapshot, t.Delta.IDs, other.pins)
 	if err != nil {
 		return err
 	}

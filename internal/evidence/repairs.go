@@ -21,10 +21,9 @@ type Repairs struct {
 
 	woken map[address.Table]schema.PendingWork
 	// read are the tables that were unread, with their references.
-	read []schema.Registration
-	pins Pins
-	// endedStreams are gone, retired, or read another table now.
-	endedStreams []schema.FoundStream
+	read         []schema.Registration
+	pins         Pins
+	endedStreams []endedStream
 }
 
 func (r *Repairs) wake(table address.Table, work schema.PendingWork) {
@@ -54,7 +53,7 @@ func (r *Repairs) Apply(ctx context.Context, j *job.Job) error {
 		}
 	}
 	for _, ended := range r.endedStreams {
-		if err := j.Ledger.DropFoundStream(ctx, ended); err != nil {
+		if err := ended.forget(ctx, j.Ledger); err != nil {
 			return err
 		}
 	}

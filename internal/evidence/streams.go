@@ -3,6 +3,7 @@ package evidence
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -18,6 +19,22 @@ import (
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/ledger"
 )
+
+// endedStream is retired, reads another table now, or is gone from its folder.
+type endedStream struct {
+	schema.FoundStream
+	gone bool
+}
+
+// forget voids the last search first if the stream may have moved.
+func (s endedStream) forget(ctx context.Context, l *ledger.Ledger) error {
+	if s.gone {
+		if err := l.VoidSearch(ctx, s.Folder.At("")); err != nil {
+			return err
+		}
+	}
+	return l.DropFoundStream(ctx, s.FoundStream)
+}
 
 // ListedStreams reads the checkpoints that show up among the names of files under root.
 // It returns those that it could read even with an error.
@@ -36,11 +53,11 @@ func ListedStreams(ctx context.Context, root blobstore.Root, blobs []blobstore.B
 }
 
 // readStreams returns the streams that read a table and that nobody has pinned, as pins that end with their grace.
-func (e *Logs) readStreams(ctx context.Context, root blobstore.Root, latest *delta.Snapshot, pinned Pins) (pins Pins, _ error) {
+func (e *Logs) readStreams(ctx context.Context, root blobstore.Root, latest *delta.Snapshot, ids schema.LogIDs, pinned Pins) (pins Pins, _ error) {
 	if e.StreamGrace <= 0 {
 		return nil, nil
 	}
-	places, err := e.placesIn(ctx, latest.Metadata.ID)
+	places, err := e.placesIn(ctx, latest.Metadata.ID, ids.Current().With(latest.Metadata.ID))
 	if err != nil {
 		return nil, err
 	}
@@ -63,27 +80,33 @@ func (e *Logs) readStreams(ctx context.Context, root blobstore.Root, latest *del
 	return pins, nil
 }
 
-// placesIn reads anew where the known streams stand in the table with that id. One that cannot be read stays where it was.
-func (e *Logs) placesIn(ctx context.Context, id string) (places []schema.FoundStream, _ error) {
-	elsewhere := func(place schema.FoundStream) bool { return place.TableID != id }
+// placesIn reads anew where the known streams stand in the table whose log has had those ids. One that cannot be read stays where it was.
+func (e *Logs) placesIn(ctx context.Context, id string, ids schema.LogIDs) (places []schema.FoundStream, _ error) {
+	elsewhere := func(place schema.FoundStream) bool { return !ids.Has(place.TableID) }
 	listed := slices.DeleteFunc(slices.Clone(e.Streams), elsewhere)
 	if e.Ledger == nil {
 		return listed, nil
 	}
 	var known []schema.FoundStream
+	if ids.Len() > 1 { // a stream may have stopped before a REPLACE
+		id = ""
+	}
 	for place, err := range e.Ledger.FoundStreams(ctx, id) {
 		if err != nil {
 			return nil, err
 		}
-		known = append(known, place)
+		if !elsewhere(place) {
+			known = append(known, place)
+		}
 	}
-	current := make([][]schema.FoundStream, len(known))
+	current, gone := make([][]schema.FoundStream, len(known)), make([]bool, len(known))
 	var reads errgroup.Group
 	reads.SetLimit(blobstore.Parallelism)
 	for i, last := range known {
 		reads.Go(func() error {
 			found, err := stream.ReadFound(ctx, e.Lake.Root(last.Folder))
-			current[i] = slices.DeleteFunc(found.Places(), elsewhere)
+			current[i] = slices.DeleteFunc(found.Places(), func(place schema.FoundStream) bool { return place.TableID != last.TableID })
+			gone[i] = errors.Is(err, stream.ErrNoCheckpoint)
 			if len(current[i]) == 0 && (stream.Unreachable(err) || stream.IsDamage(err)) {
 				current[i] = known[i : i+1]
 			}
@@ -95,7 +118,10 @@ func (e *Logs) placesIn(ctx context.Context, id string) (places []schema.FoundSt
 	}
 	for i, last := range known {
 		if len(current[i]) == 0 {
-			e.Repairs.endedStreams = append(e.Repairs.endedStreams, last)
+			e.Repairs.endedStreams = append(e.Repairs.endedStreams, endedStream{last, gone[i]})
+		}
+		if gone[i] && e.interest.Paths != nil { // it may have moved, and the search has yet to be repeated
+			current[i] = known[i : i+1]
 		}
 	}
 	return append(listed, slices.Concat(current...)...), nil

@@ -44,6 +44,9 @@ func (l LogIDs) Current() LogIDs {
 	return l
 }
 
+// Len is the number of entries.
+func (l LogIDs) Len() int { return len(l) / idBytes }
+
 // Has reports whether any of the logs has had that id.
 func (l LogIDs) Has(id string) bool { return l.has(hashID(id)) }
 

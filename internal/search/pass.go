@@ -138,12 +138,16 @@ func (p *pass) readRows(ctx context.Context) error {
 		}
 		p.rows[address.Of(row.Account, row.Table)] = row
 	}
+	// The job may just have listed its own table, and stores that row only when it ends.
+	p.rows[p.Root.Table] = ledger.Summary{Row: p.Partition.Row(), StreamsNoted: p.Partition.Totals().StreamsNoted}
 	return nil
 }
 
-// listsItself reports whether a table's own listing has shown the tables and streams in its folder.
+// listsItself reports whether a table's own listing shows the tables and streams in its folder. Where no app runs, that is soon overdue.
 func (p *pass) listsItself(table address.Table) bool {
-	return p.container.Table.Contains(table) && p.rows[table].StreamsNoted && p.registry.Entry(table).Presence == schema.Active
+	row := p.rows[table]
+	overdue := p.Now().Sub(row.ListedAt) > 2*max(p.Interval, 24*time.Hour)
+	return p.container.Table.Contains(table) && row.StreamsNoted && !overdue && p.registry.Entry(table).Presence == schema.Active
 }
 
 func (p *pass) walk(ctx context.Context) (done bool, _ error) {
@@ -210,7 +214,7 @@ func (p *pass) checkFollowed(ctx context.Context, goOn func(context.Context) (bo
 	for start := 0; start < len(tables); start += tablesPerStep {
 		p.Progress("checking followed tables for clones", int64(start), int64(len(tables)))
 		step := tables[start:min(start+tablesPerStep, len(tables))]
-		if err := cmp.Or(p.readTables(ctx, step), p.probeForStreams(ctx, step)); err != nil {
+		if err := p.readTables(ctx, step); err != nil {
 			return false, err
 		}
 		at.Checked = step[len(step)-1]

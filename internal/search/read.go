@@ -3,7 +3,6 @@ package search
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -127,39 +126,4 @@ func (p *pass) readStreams(ctx context.Context, folders []string) error {
 		places = append(places, read.value.Places()...)
 	}
 	return p.Ledger.SaveFoundStreams(ctx, places)
-}
-
-// usualCheckpoints begin the names under which a stream keeps its checkpoint in the table that it writes.
-var usualCheckpoints = [...]string{"_checkpoint", "checkpoint"}
-
-// probeForStreams looks in the usual places of the tables whose own listing is overdue, as it is where no app runs.
-func (p *pass) probeForStreams(ctx context.Context, tables []address.Table) error {
-	var prefixes []string
-	for _, table := range tables {
-		if p.listsItself(table) && p.Now().Sub(p.rows[table].ListedAt) > 2*p.Interval {
-			for _, name := range usualCheckpoints {
-				prefixes = append(prefixes, table.Prefix()+name)
-			}
-		}
-	}
-	var folders []string
-	for i, read := range readEach(prefixes, func(prefix string) (folders []string, _ error) {
-		for page, err := range p.container.Pages(ctx, blobstore.Query{Prefix: prefix}) {
-			if err != nil {
-				return nil, err
-			}
-			folders = append(folders, stream.FoldersIn(page.Blobs)...)
-		}
-		return folders, nil
-	}) {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if read.err != nil {
-			p.passOver(prefixes[i], read.err)
-		}
-		folders = append(folders, read.value...)
-	}
-	slices.Sort(folders)
-	return p.readStreams(ctx, slices.Compact(folders))
 }

@@ -79,10 +79,13 @@ func (s *Searcher) search(ctx context.Context, j *job.Job, since time.Time) (_ O
 	record, now := &p.record, j.Now().UTC()
 	good := !record.Covers.IsZero() && !record.Covers.Before(since) && now.Before(record.FinishedAt.Add(s.Interval))
 	if record.Pass.StartedAt.IsZero() || good {
-		if moved, err := p.forgetMovedClones(ctx); err != nil {
-			return Outcome{}, err
-		} else if moved {
+		moved, err := p.forgetMovedClones(ctx)
+		if moved && err == nil {
 			good = false
+			p.record, err = j.Ledger.Search(ctx, p.container.Table)
+		}
+		if err != nil {
+			return Outcome{}, err
 		}
 	}
 	switch retryAt := s.retryAt(record.Search); {
@@ -130,8 +133,8 @@ func (p *pass) forgetMovedClones(ctx context.Context) (moved bool, _ error) {
 		if isTable, err := p.Lake.Root(clone.Table).IsTable(ctx); isTable || err != nil { // the vacuum meets that error too
 			continue
 		}
-		moved, p.record.Covers, p.record.Pass = true, time.Time{}, schema.SearchPass{}
-		if saved, err := p.Ledger.SaveSearch(ctx, &p.record); !saved {
+		moved = true
+		if err := p.Ledger.VoidSearch(ctx, p.container.Table); err != nil {
 			return true, err
 		}
 		if _, err := p.Ledger.Amend(ctx, clone.Table, forgetIfFound); err != nil {
