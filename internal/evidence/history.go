@@ -37,9 +37,14 @@ func Removal(commit *delta.Commit, remove delta.Action) classify.Logged {
 	return logged
 }
 
-// Change is what a cdc action says of its file.
+// Change is what a cdc action says of its file. No version needs that file, so a commit
+// that is dated ahead does not put its date off.
 func Change(commit *delta.Commit) classify.Logged {
-	return classify.Logged{ChangedAt: timeOf(commit), ChangedIn: commit.Position.Version}
+	at := timeOf(commit)
+	if classify.Ahead(at, commit.Modified) {
+		at = commit.Modified.UTC().Truncate(time.Millisecond)
+	}
+	return classify.Logged{ChangedAt: at, ChangedIn: commit.Position.Version}
 }
 
 func timeOf(commit *delta.Commit) time.Time {
