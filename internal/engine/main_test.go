@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"errors"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -20,7 +21,10 @@ import (
 	"github.com/deltaledger/deltaledger/internal/vacuum"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(800) // the heap is tiny, and collecting it took a quarter of the time
+	rig.Main(m)
+}
 
 const day = rig.Day
 

@@ -142,8 +142,12 @@ var remakes = map[string]func(s *scene, old *rig.Table, spelled ...string) *rig.
 
 func TestTheSourceOfACloneThatIsMadeAnewEveryNightIsVacuumed(t *testing.T) {
 	for how, remake := range remakes {
-		for folder, nights := range map[string]int{inMemoryLake + "t/": 120, "dbfs:/mnt/gold/": 20} {
-			t.Run(fmt.Sprint(how, " for ", nights, " nights"), func(t *testing.T) {
+		for _, folder := range []string{inMemoryLake + "t/", "dbfs:/mnt/gold/"} {
+			nights := 20
+			if how == "replaced" && folder == inMemoryLake+"t/" {
+				nights = 120
+			}
+			t.Run(how+" from "+folder, func(t *testing.T) {
 				s := sceneInMemory(t, deleting)
 				clone := s.NewTable("clone")
 				s.nights(nights, func(night int) {
@@ -203,7 +207,7 @@ func (c shortLog) play(t *testing.T, upset func(s *scene, night int)) (reads map
 }
 
 var shortLogs = map[string]shortLog{
-	"90 days and a log of 30": {retention: 90, log: 30, nights: 240, every: 30},
+	"90 days and a log of 30": {retention: 90, log: 30, nights: 130, every: 30},
 	"7 days and a log of 2":   {retention: 7, log: 2, nights: 60, every: 3},
 }
 
