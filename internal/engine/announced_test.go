@@ -128,3 +128,16 @@ func TestAnAnnouncedTableThatIsGoneKeepsNothingWaiting(t *testing.T) {
 	s.pass(1.1)
 	s.wantStored()
 }
+
+func TestTheRemedyForAnAnnouncedTableThatNobodyMayReadWorks(t *testing.T) {
+	var down atomic.Bool
+	s := outages["403"](t, deleting, "clone/", &down)
+	s.announceClone()
+	down.Store(true)
+	s.stumble(2 * time.Hour)
+	s.wantText(s.causes(s.table).Reason, "deltaledger forget")
+	s.Must(s.engine.Forget(t.Context(), s.Container.At("clone")))
+	s.pass(1.1)
+	s.wantBlockers(s.table)
+	s.wantStored()
+}
