@@ -1,0 +1,239 @@
+package engine_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/deltaledger/deltaledger/internal/dev/devlake"
+	"github.com/deltaledger/deltaledger/internal/testkit/rig"
+	"github.com/deltaledger/deltaledger/internal/vacuum"
+)
+
+func TestTheSearchFindsACloneOfAnyShape(t *testing.T) {
+	const shared = inMemoryLake + "t/shared.parquet"
+	for name, write := range map[string]func(*scene){
+		"its log starts at a checkpoint": func(s *scene) {
+			clone := s.cloneQuietly("sandbox/copy", inMemoryLake+"t/")
+			clone.Write()
+			clone.Checkpoint()
+			clone.CleanLog(1)
+		},
+		"it became one in a later commit": func(s *scene) {
+			clone := s.NewTable("sandbox/copy")
+			clone.Write("own.parquet")
+			clone.Replace(shared)
+		},
+		"it has just removed the file": func(s *scene) {
+			clone := s.cloneQuietly("sandbox/copy", inMemoryLake+"t/")
+			s.Skip(6 * day)
+			clone.Replace()
+			clone.Checkpoint()
+		},
+		"it spells the account's blob endpoint": func(s *scene) { s.cloneQuietly("sandbox/copy", "wasbs://lake@memory.blob.core.windows.net/t/") },
+		"its name starts as the source's":       func(s *scene) { s.cloneQuietly("t-copy", inMemoryLake+"t/") },
+		"its name follows the source's":         func(s *scene) { s.cloneQuietly("t0", inMemoryLake+"t/") },
+		"it lies in another clone": func(s *scene) {
+			s.NewTable("sandbox").Commit("CLONE", rig.Add(inMemoryLake+"elsewhere/a.parquet", nil))
+			s.cloneQuietly("sandbox/p=1/copy", inMemoryLake+"t/")
+		},
+		"it lies in a table that the ledger follows": func(s *scene) {
+			s.Quiet = false
+			s.NewTable("zz").Write("own.parquet")
+			s.deliver()
+			s.cloneQuietly("zz/backup", inMemoryLake+"t/")
+		},
+		"it lies where a followed table was dropped": func(s *scene) {
+			s.Quiet = false
+			s.NewTable("zz").Write("own.parquet")
+			s.deliver()
+			s.takeAway("zz/_delta_log/")
+			s.deliver()
+			s.cloneQuietly("zz", inMemoryLake+"t/")
+		},
+		"it lies behind many pages of other files": func(s *scene) {
+			for _, name := range rig.Numbered("raw/part", 5100) {
+				s.PutFiller(name, 1)
+			}
+			s.cloneQuietly("raw/zz/copy", inMemoryLake+"t/")
+		},
+		"its last commit is torn": func(s *scene) {
+			s.cloneQuietly("sandbox/copy", inMemoryLake+"t/")
+			s.Put("sandbox/copy/"+devlake.CommitPath(1), []byte("{torn"))
+		},
+		"it has a feature that we do not know": func(s *scene) {
+			clone := s.NewTable("sandbox/copy")
+			clone.Protocol = &devlake.Protocol{MinReaderVersion: 3, MinWriterVersion: 7, ReaderFeatures: []string{"future"}}
+			clone.Commit("CLONE", rig.Add(shared, nil))
+		},
+		"it is moved after it was found": func(s *scene) {
+			s.cloneQuietly("sandbox/copy", inMemoryLake+"t/")
+			s.pass(7.1)
+			s.Rename("sandbox", "archive")
+		},
+	} {
+		for _, byApp := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, ", by the app: ", byApp), func(t *testing.T) {
+				s := sceneInMemory(t, deleting)
+				s.twoDead()
+				s.Quietly(func() { write(s) })
+				for _, days := range []float64{1.1, 5.95} {
+					if byApp {
+						vacuumers["the app"](s, days)
+					} else {
+						s.Skip(time.Duration(days * float64(day)))
+						_, _ = s.vacuum(vacuum.Options{Delete: true}) // a refusal would do
+					}
+					if name == "it has just removed the file" {
+						break
+					}
+				}
+				s.wantKept("t/shared.parquet")
+				if s.causes(s.table).Blockers != "other-table" {
+					s.wantGone("t/dead.parquet")
+				}
+			})
+		}
+	}
+}
+
+func TestABrokenTableThatTheSearchMeetsStopsNoOther(t *testing.T) {
+	for name, write := range map[string]func(*scene){
+		"a torn commit": func(s *scene) {
+			s.NewTable("junk").Write("own.parquet")
+			s.Put("junk/"+devlake.CommitPath(1), []byte("{torn"))
+		},
+		"a log with no commit": func(s *scene) { s.Put("junk/_delta_log/_last_checkpoint", []byte("{}")) },
+		"a torn stream":        func(s *scene) { s.Put("junk/offsets/0", []byte("v1\n{")); s.Put("junk/metadata", []byte("{}")) },
+		"a stream from Kafka": func(s *scene) {
+			s.Put("junk/offsets/0", []byte("v1\n{}\n{\"topic\":{\"0\":7}}"))
+			s.Put("junk/commits/0", []byte("v1\n{}"))
+		},
+	} {
+		for by, vacuumAfter := range vacuumers {
+			t.Run(name+" by "+by, func(t *testing.T) {
+				s := sceneInMemory(t, deleting)
+				s.twoDead()
+				s.Quietly(func() { write(s) })
+				vacuumAfter(s, 8)
+				s.wantStored()
+			})
+		}
+	}
+}
+
+func TestAStreamThatNobodyPinnedKeepsItsFilesWhateverBecomesOfItsTable(t *testing.T) {
+	for name, change := range map[string]func(*scene){
+		"it is replaced": func(s *scene) { s.table.Replace() },
+		"it is replaced, and its log cleaned": func(s *scene) {
+			s.table.Replace()
+			s.table.Checkpoint()
+			s.deliver()
+			s.table.CleanLog(s.table.Version)
+		},
+		"it is renamed":               func(s *scene) { s.setAside(s.table) },
+		"its ledger is rebuilt":       func(s *scene) { s.pass(8); s.rebuild(s.table) },
+		"all that is derived is lost": func(s *scene) { s.pass(8); s.Wipe("", "Files", "Registry"); s.restart(deleting) },
+		"the stream's folder moves":   func(s *scene) { s.pass(8); s.Rename("jobs", "paused") },
+		"the stream's next offset is torn": func(s *scene) {
+			s.pass(8)
+			s.Put("jobs/billing/offsets/2", []byte("v1\n{"))
+		},
+		"another stream has caught up": func(s *scene) { s.table.Stream("jobs/alerts", 3, 3) },
+	} {
+		for by, vacuumAfter := range vacuumers {
+			t.Run(name+", and "+by+" vacuums", func(t *testing.T) {
+				s := sceneInMemory(t, deleting)
+				s.pausedStream("jobs/billing")
+				change(s)
+				s.deliver()
+				vacuumAfter(s, 0.01)
+				vacuumAfter(s, 12)
+				s.wantStored("unread.parquet")
+				vacuumAfter(s, 30)
+				s.wantStored()
+			})
+		}
+	}
+}
+
+func TestAStreamThatResumesAndStopsAgainHasANewGrace(t *testing.T) {
+	s := sceneInMemory(t, deleting)
+	s.pausedStream("jobs/billing")
+	vacuumers["the app"](s, 25)
+	s.table.Write("later.parquet")
+	s.Quietly(func() { s.table.Stream("jobs/billing", 2, 2, 4, 4) })
+	s.table.Remove("later.parquet")
+	s.deliver()
+	vacuumers["the app"](s, 20)
+	s.wantStored("later.parquet")
+}
+
+func TestWhatProtectsATableStaysWithItHoweverItMoves(t *testing.T) {
+	kinds := map[string]func(*scene, *rig.Table){
+		"a hold":          protections["a hold"],
+		"a version's pin": protections["a version's pin"],
+		"a stream's pin": func(s *scene, table *rig.Table) {
+			table.Stream("job", 0, 0)
+			s.pin(table, s.streamPin("keep", "job"))
+		},
+		"a retention of the policy": func(s *scene, _ *rig.Table) { s.apply("rules: [{tables: TABLE, minRetention: 7y}]") },
+		"a dry run of the policy":   func(s *scene, _ *rig.Table) { s.apply("rules: [{tables: TABLE, mode: dry-run}]") },
+	}
+	for name, move := range map[string]func(*scene) (to string){
+		"it is set aside":       func(s *scene) string { s.setAside(s.table); return s.table.Path },
+		"its parent is renamed": func(s *scene) string { s.Rename("sales", "archive/2030"); return "archive/2030/orders" },
+		"it moves into a table": func(s *scene) string { s.Rename("sales/orders", "other/old"); return "other/old" },
+		"it moves there and back": func(s *scene) string {
+			s.Rename("sales/orders", "away")
+			s.deliver()
+			s.Rename("away", "sales/orders")
+			return "sales/orders"
+		},
+		"it swaps places with another": func(s *scene) string {
+			s.Rename("sales/orders", "swap")
+			s.Rename("other", "sales/orders")
+			s.Rename("swap", "other")
+			return "other"
+		},
+		"it is away for a month": func(s *scene) string {
+			contents := s.contents("sales/orders/")
+			s.takeAway("sales/orders/")
+			s.deliver()
+			for range 4 {
+				s.pass(8)
+			}
+			for name, content := range contents {
+				s.Put("restored/"+name, content)
+			}
+			return "restored"
+		},
+	} {
+		for kind, protect := range kinds {
+			t.Run(name+" with "+kind, func(t *testing.T) {
+				s := sceneInMemory(t, deleting)
+				s.table = s.NewTable("sales/orders")
+				s.table.Write("a.parquet")
+				s.table.Remove("a.parquet")
+				s.NewTable("other").Write("own.parquet")
+				s.deliver()
+				protect(s, s.table)
+				s.Sweep(s.engine)
+				s.table.Table = s.Container.At(move(s))
+				s.deliver()
+				s.pass(8)
+				s.pass(32)
+				_, _ = s.vacuum(vacuum.Options{Delete: true}) // a refusal would do
+				s.wantStored("a.parquet")
+				if strings.Contains(kind, "policy") {
+					s.apply("rules: []")
+				} else {
+					s.releaseKeep()
+				}
+				s.pass(1.1)
+				s.wantStored()
+			})
+		}
+	}
+}
