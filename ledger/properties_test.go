@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
+	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
@@ -65,6 +66,7 @@ func TestStoredPropertiesAreThoseOfTheGoldenList(t *testing.T) {
 		propertiesOf[schema.Order](t, "order"), propertiesOf[schema.Identity](t, "identity"),
 		propertiesOf[schema.StreamState](t, "stream"),
 		propertiesOf[schema.Search](t, "search"), propertiesOf[schema.FoundTable](t, "found"), propertiesOf[schema.FoundStream](t, "foundstream"),
+		propertiesOf[address.Table](t, "ruled"),
 	)
 	slices.Sort(lines)
 	path := filepath.Join("testdata", "format3.properties")

@@ -136,6 +136,12 @@ func TestAStreamThatNobodyPinnedKeepsItsFilesWhateverBecomesOfItsTable(t *testin
 		"its ledger is rebuilt":       func(s *scene) { s.pass(8); s.rebuild(s.table) },
 		"all that is derived is lost": func(s *scene) { s.pass(8); s.Wipe("", "Files", "Registry"); s.restart(deleting) },
 		"the stream's folder moves":   func(s *scene) { s.pass(8); s.Rename("jobs", "paused") },
+		"it is relisted just after the stream's folder moves": func(s *scene) {
+			s.pass(8)
+			s.Rename("jobs", "paused")
+			s.rebuild(s.table)
+			s.pass(0.1)
+		},
 		"the stream's next offset is torn": func(s *scene) {
 			s.pass(8)
 			s.Put("jobs/billing/offsets/2", []byte("v1\n{"))
@@ -235,5 +241,41 @@ func TestWhatProtectsATableStaysWithItHoweverItMoves(t *testing.T) {
 				s.wantStored()
 			})
 		}
+	}
+}
+
+func TestATableThatMovesAwayFromARuleIsBlockedUntilItHasItsOwn(t *testing.T) {
+	const rules = "rules: [{tables: lake/t, minRetention: 7y}, {tables: lake/t_*, owner: archive}"
+	for name, c := range map[string]struct {
+		more string
+		left []string
+	}{
+		"as strict": {", {tables: lake/t_old, minRetention: 7y}]", []string{"a.parquet"}},
+		"looser":    {", {tables: lake/t_old, owner: nobody}]", nil},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := sceneInMemory(t, deleting)
+			s.apply(rules + "]")
+			s.table.Write("a.parquet")
+			s.deliver()
+			s.table.Replace()
+			s.deliver()
+			for name, content := range s.contents("t/") {
+				s.Put("copy/"+name, content)
+			}
+			s.deliver()
+			s.pass(8)
+			s.wantGone("copy/a.parquet")
+
+			s.setAside(s.table)
+			s.deliver()
+			s.pass(8)
+			s.wantStored("a.parquet")
+			s.wantBlockers(s.table, "moved")
+			s.apply(rules + c.more)
+			s.pass(1.1)
+			s.wantBlockers(s.table)
+			s.wantStored(c.left...)
+		})
 	}
 }

@@ -75,15 +75,12 @@ func (e *Engine) protectionIn(ctx context.Context, books *ledger.Ledger, table a
 	if err != nil && !errors.Is(err, ledger.ErrUnusable) {
 		return "", err
 	}
-	unprotected := schema.VacuumSettings{Mode: schema.Delete}
-	ruled := orders.Policy.Apply(table, unprotected)
-	ruled.Owner = ""
 	switch on := orders.On(table, e.Now()); {
 	case len(on) > 0 && on[0].Kind.IsPin():
 		return "a pin", nil
 	case len(on) > 0 || orders.Orphaned(partition.Totals(), e.Now()) != nil:
 		return "a hold", nil
-	case ruled != unprotected:
+	case orders.Policy.Tightens(table, schema.VacuumSettings{Mode: schema.Delete}):
 		return "a rule of its policy", nil
 	case orders.Forbids(table, false) != "":
 		return "an exclusion", nil

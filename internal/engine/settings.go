@@ -95,6 +95,9 @@ func (e *Engine) Refresh(ctx context.Context, table address.Table) (ledger.Row, 
 		err = partition.Update(ctx, func(t *schema.Totals) { e.obey(t, orders) })
 	}
 	if err == nil {
+		err = e.Ledger.NoteRuled(ctx, orders, table, partition.Totals().Delta.ID)
+	}
+	if err == nil {
 		err = partition.FindRetainedUntil(ctx)
 	}
 	if err != nil {

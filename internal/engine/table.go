@@ -57,8 +57,11 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 		e.obey(t, orders)
 	}
 	return j, partition.WithLease(ctx, start, func(ctx context.Context) error {
-		began := time.Now()
+		began, formerID := time.Now(), partition.Totals().Delta.ID
 		done, err := e.takeSteps(ctx, j, e.keep(j, spec.byCommand))
+		if id := partition.Totals().Delta.ID; err == nil && (id != formerID || j.Done.Scans > 0) {
+			err = e.Ledger.NoteRuled(ctx, orders, table, id)
+		}
 		if err != nil {
 			return err
 		}

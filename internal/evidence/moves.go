@@ -13,6 +13,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -22,14 +23,59 @@ type protected struct {
 	order *ledger.Order
 }
 
-// checkMoved blocks a table that has come from a path with a hold or a pin.
+// checkMoved blocks a table that has come from a path with a hold, a pin or stricter rules.
 func (e *Logs) checkMoved(ctx context.Context) error {
 	from, err := e.movedFrom(ctx, e.Root.Table, e.Totals.Delta)
-	if err != nil || from.order == nil {
+	if err != nil {
 		return err
+	}
+	if from.order == nil {
+		return e.checkMovedFromRules(ctx)
 	}
 	return blockedByOthers(schema.Moved, e.thenSync(fmt.Sprintf("this table was moved from %s, where it has a hold or a pin; "+
 		"give that again here, and end the old one with `%s`", from.table, from.order.Release())))
+}
+
+// recentIDs allows for a few REPLACEs between a table's last job at its old path and its first at the new one.
+const recentIDs = 4
+
+func (e *Logs) checkMovedFromRules(ctx context.Context) error {
+	if e.Orders == nil || len(e.Orders.Policy) == 0 {
+		return nil
+	}
+	here, ids := e.Root.Table, e.Totals.Delta.IDs.Current().With(e.Totals.Delta.ID)
+	for id := range ids.Newest(recentIDs) {
+		for there, err := range e.Ledger.Ruled(ctx, id) {
+			if err != nil {
+				return err
+			}
+			if there == here || !e.Lake.Has(there.Account) || !e.lostProtectionOf(there) {
+				continue
+			}
+			if err := e.readProtected(ctx, []protected{{table: there}}); err != nil {
+				return err
+			}
+			if copied, err := stillHas(ctx, e.Lake.Root(there), e.protectedLogs[there], ids); err != nil {
+				return transient("this table may have been moved from %s, which cannot be read: %v", there, err)
+			} else if !copied {
+				return blockedByOthers(schema.Moved, e.thenSync(fmt.Sprintf("this table was moved from %s, where the policy protects it more; "+
+					"give its new path a rule of its own, whatever that says", there)))
+			}
+		}
+	}
+	return nil
+}
+
+// lostProtectionOf reports whether the policy is stricter at a former path, and nobody has given this one a rule since the move.
+func (e *Logs) lostProtectionOf(former address.Table) bool {
+	policy, here := e.Orders.Policy, e.Root.Table
+	ownRule := slices.ContainsFunc(policy, func(rule settings.Rule) bool { return rule.Tables.Match(here) && !rule.Tables.Match(former) })
+	if ownRule && e.Orders.PolicyOrder.At.After(time.Unix(0, e.Totals.Delta.Epoch)) {
+		return false
+	}
+	periods := e.Totals.Periods()
+	inForce := policy.Apply(here, schema.VacuumSettings{Mode: schema.Delete, HasTopic: true, Floor: periods.Retention, Grace: periods.Grace})
+	return policy.Tightens(former, inForce)
 }
 
 // movedFrom looks for a protected path that has had one of a log's ids, and no longer has that log.

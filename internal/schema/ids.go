@@ -3,6 +3,7 @@ package schema
 import (
 	"bytes"
 	"crypto/sha256"
+	"iter"
 	"slices"
 	"strings"
 
@@ -46,6 +47,11 @@ func (l LogIDs) Current() LogIDs {
 
 // Len is the number of entries.
 func (l LogIDs) Len() int { return len(l) / idBytes }
+
+// Newest yields the hashes of the last n ids.
+func (l LogIDs) Newest(n int) iter.Seq[LogIDs] {
+	return slices.Chunk(l[max(len(l)-n*idBytes, 0):], idBytes)
+}
 
 // Has reports whether any of the logs has had that id.
 func (l LogIDs) Has(id string) bool { return l.has(hashID(id)) }

@@ -44,6 +44,13 @@ func (p Policy) Apply(table address.Table, s schema.VacuumSettings) schema.Vacuu
 	return s
 }
 
+// Tightens reports whether the rules for a table protect it more than those settings do.
+func (p Policy) Tightens(table address.Table, s schema.VacuumSettings) bool {
+	ruled := p.Apply(table, s)
+	ruled.Owner = s.Owner
+	return ruled != s
+}
+
 // Mode is the most that the rules allow for a table, whatever the settings are.
 func (p Policy) Mode(table address.Table) schema.Mode {
 	return p.Apply(table, schema.VacuumSettings{Mode: schema.Delete, HasTopic: true}).Mode
