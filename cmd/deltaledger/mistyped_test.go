@@ -57,13 +57,15 @@ func TestAVacuumOnAMistypedLedgerIsRefusedWhereTheRightOneProtects(t *testing.T)
 	}
 }
 
-func TestADryRunOnAMistypedLedgerDoesNotLetTheVacuumPass(t *testing.T) {
+func TestALookThroughAMistypedLedgerDoesNotLetTheVacuumPass(t *testing.T) {
 	t.Parallel()
 	s := newShell(t).with(noFloor)
 	table := s.dueTable("orders", "dead.parquet").String()
 	s.run(0, "hold", table, "--reason", "litigation")
-	_ = s.mistyped().command("vacuum", table, "--dry-run").Run() // a refusal would do
-	s.mistyped().says(3, "vacuum "+table, s.LedgerName)
+	for _, look := range [][]string{{"vacuum", table, "--dry-run"}, {"erasure", table, "--version", "1"}, {"files", table, "--inventory", "due.parquet"}} {
+		_ = s.mistyped().command(look...).Run() // a refusal would do
+		s.mistyped().says(3, "vacuum "+table, s.LedgerName)
+	}
 	s.run(0, "release", table)
 	s.mistyped().says(0, "vacuum "+table, "Deleted 1 file")
 }
@@ -71,14 +73,20 @@ func TestADryRunOnAMistypedLedgerDoesNotLetTheVacuumPass(t *testing.T) {
 func TestACommandThatOnlyReadsSaysThatAMistypedLedgerIsNotThere(t *testing.T) {
 	t.Parallel()
 	s := newShell(t).mistyped()
-	s.dueTable("orders", "dead.parquet")
+	table := s.dueTable("orders", "dead.parquet").String()
 	for commandLine, status := range map[string]int{"drift": 0, "drift --attention": 1, "holds": 0, "policy show": 0} {
 		if _, stderr := s.run(status, strings.Fields(commandLine)...); !strings.Contains(stderr, "Typo") {
 			t.Errorf("%s does not name the ledger on standard error: %q", commandLine, stderr)
 		}
 	}
-	if s.mistypedLedgerExists() {
-		t.Error("the ledger was created")
+	for _, commandLine := range []string{
+		"inspect TABLE", "versions TABLE", "files TABLE", "why TABLE dead.parquet", "history TABLE", "policy show TABLE", "policy history",
+		"report", "scan " + s.Container.Container,
+	} {
+		_ = s.command(strings.Fields(strings.ReplaceAll(commandLine, "TABLE", table))...).Run() // an error would do
+		if s.mistypedLedgerExists() {
+			t.Fatalf("the ledger is there after %s", commandLine)
+		}
 	}
 }
 

@@ -18,6 +18,9 @@ import (
 func (e *Engine) Relist(ctx context.Context, table address.Table, progress job.Progress) (*ledger.Partition, error) {
 	root, err := e.existing(ctx, table)
 	if err == nil {
+		_, err = e.CheckOtherLedgers(ctx, table)
+	}
+	if err == nil {
 		err = e.runNow(ctx, jobSpec{root: root, progress: progress})
 	}
 	if err != nil {
