@@ -78,13 +78,14 @@ const arrivalLag = time.Minute
 // noteArrival keeps a rename or a restore, which leave a blob's time as it was, from making a file look old.
 func (d *Draft) noteArrival(now time.Time) {
 	old, listedAt := d.slot, d.totals.ListedAt
+	sameBlob := old.Present && old.BlobETag == d.BlobETag
 	switch {
 	case !d.Present:
 		d.ArrivedAt = time.Time{}
 	case listedAt.IsZero(): // in the first listing nothing is new
-	case old.Present && old.WrittenAt.Sub(d.WrittenAt) > arrivalLag: // its event came long after its write
+	case sameBlob && old.WrittenAt.Sub(d.WrittenAt) > arrivalLag: // its event came long after its write
 		d.ArrivedAt = classify.Latest(d.ArrivedAt, old.WrittenAt)
-	case old.Present && old.BlobETag == d.BlobETag, d.Sequencer != "", now.Sub(d.WrittenAt) <= arrivalLag:
+	case sameBlob, d.Sequencer != "", now.Sub(d.WrittenAt) <= arrivalLag:
 	case (d.Needed() || d.Named()) && d.WrittenAt.After(listedAt.Add(-arrivalLag)):
 		// A commit has had it, and the last listing was too early to show it.
 	case !strings.HasPrefix(d.Path, delta.LogFolder+"/"):
@@ -176,9 +177,13 @@ func (c change) move(t *schema.Totals, now time.Time) {
 	if c.next.State == classify.Foreign || c.next.State == classify.Orphan || c.next.State == classify.Live {
 		t.Writers.Note(&t.Layout, c.next.Path, c.next.WrittenAt)
 	}
-	vanished := (old.State == classify.Live || old.State == classify.Removed) && !c.next.Present && c.next.State != classify.Outside
-	if bySomebodyElse := t.Vacuum.Pending == ""; vanished && bySomebodyElse {
-		t.NoteLoss(&old.File, now)
+	if absent := !c.next.Present && c.next.State != classify.Outside; absent && t.Vacuum.Pending == "" { // so somebody else deleted it
+		switch {
+		case old.State == classify.Live, old.State == classify.Removed, old.State == classify.Orphan && t.Hold.Active(now):
+			t.NoteLoss(&old.File, now)
+		case old.State == classify.Missing && c.next.Need.By == classify.KeptByPin: // before its removal was read
+			t.NoteLoss(&c.next.File, now)
+		}
 	}
 	if !c.drop {
 		t.Rows++

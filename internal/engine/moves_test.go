@@ -214,6 +214,35 @@ func TestAFileThatIsRenamedIntoATableWaitsFromItsArrival(t *testing.T) {
 		"by itself":     func(s *scene) { s.Rename("staging/p=1/late.parquet", "t/p=1/late.parquet") },
 		"in its folder": func(s *scene) { s.Rename("staging/p=1", "t/p=1") },
 		"with no event": func(s *scene) { s.Quietly(func() { s.Rename("staging/p=1", "t/p=1") }) },
+		"over an old orphan": func(s *scene) {
+			s.hold(schema.Order{Reason: "so that the orphan stays"})
+			s.table.Put("p=1/late.parquet")
+			s.deliver()
+			s.pass(8)
+			s.Rename("staging/p=1/late.parquet", "t/p=1/late.parquet")
+			s.deliver()
+			s.release("")
+		},
+		"under the name of a file that was vacuumed": func(s *scene) {
+			s.table.Put("p=1/late.parquet")
+			s.deliver()
+			s.pass(8)
+			s.Rename("staging/p=1/late.parquet", "t/p=1/late.parquet")
+		},
+		"out of another table": func(s *scene) {
+			other := s.NewTable("other")
+			other.Write("p=1/late.parquet")
+			s.deliver()
+			s.pass(10)
+			other.Remove("p=1/late.parquet")
+			s.Rename("other/p=1", "t/p=1")
+		},
+		"while the log is torn": func(s *scene) {
+			s.Put("t/"+devlake.CommitPath(1), []byte("{torn"))
+			s.deliver()
+			s.Quietly(func() { s.Rename("staging/p=1", "t/p=1") })
+			s.table.Write()
+		},
 		"from a hidden folder of the table": func(s *scene) {
 			s.Rename("staging", "t/_temporary")
 			s.deliver()
@@ -377,6 +406,57 @@ func TestADeleteOfWhatNoHoldOrPinKeptRaisesNothing(t *testing.T) {
 			s.deliver()
 			s.pass(1.1)
 			s.wantAttention(s.table, "deleted-under-hold", false)
+		})
+	}
+}
+
+func TestEveryWayToLoseAProtectedFileRaisesAttention(t *testing.T) {
+	for name, story := range map[string]func(*scene){
+		"a clone's pin kept it": func(s *scene) {
+			clone := s.NewTable("clone")
+			clone.Commit("CLONE", rig.Add("../t/p=1/kept.parquet", nil))
+			clone.Replace()
+			protections["a version's pin"](s, clone)
+			s.deliver()
+			s.pass(8)
+			s.Remove("t/p=1/kept.parquet")
+		},
+		"a stream's pin kept it": func(s *scene) {
+			s.table.Stream("job", 0, 0)
+			s.pin(s.table, s.streamPin("keep", "job"))
+			s.pass(8)
+			s.Remove("t/p=1/kept.parquet")
+		},
+		"it goes right after the pin": func(s *scene) {
+			protections["a version's pin"](s, s.table)
+			s.Remove("t/p=1/kept.parquet")
+		},
+		"it goes right after the commit that removes it": func(s *scene) {
+			protections["a version's pin"](s, s.table)
+			s.pass(1)
+			s.table.Remove("live.parquet")
+			s.Remove("t/live.parquet")
+		},
+		"its folder is renamed away": func(s *scene) {
+			protections["a hold"](s, s.table)
+			s.Rename("t/p=1", "trash")
+		},
+		"it is an orphan under a hold": func(s *scene) {
+			s.table.Put("orphan.parquet")
+			s.deliver()
+			protections["a hold"](s, s.table)
+			s.Remove("t/orphan.parquet")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := sceneInMemory(t, deleting)
+			s.table.Write("p=1/kept.parquet", "live.parquet")
+			s.table.Remove("p=1/kept.parquet")
+			s.deliver()
+			story(s)
+			s.deliver()
+			s.pass(1.1)
+			s.wantAttention(s.table, "deleted-under-hold", true)
 		})
 	}
 }

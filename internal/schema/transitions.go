@@ -291,7 +291,7 @@ func (t *Totals) NoteDelay(now time.Time, why string) {
 	t.Warn(Warning{Code: Stuck, Source: FromVacuum, From: from, Text: "files are long overdue, because " + why})
 }
 
-// NoteLoss takes in that somebody else has deleted a live or a removed file, which a clone may need.
+// NoteLoss takes in that somebody else has deleted a data file, which a clone may need.
 func (t *Totals) NoteLoss(f *classify.File, now time.Time) {
 	t.Request(PendingWork{Clones: true}, 0)
 	keeper := "a hold"
