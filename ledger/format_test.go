@@ -151,6 +151,26 @@ func TestFormat2IsCarriedOn(t *testing.T) {
 	}
 }
 
+// With the search off, only the fixture can know of the clone and the stream of "u".
+func TestFormat3IsCarriedOn(t *testing.T) {
+	r, memory := rig.InMemory(t)
+	load(t, "format3").restore(r, memory)
+	e := r.Engine(settings.Text{Mode: "delete", Search: "false"}, nil)
+	r.Rename("t", "t_old")
+	r.Deliver(e)
+	takeSteps(r, e, []step{
+		{6 * rig.Day, nil}, {2 * rig.Day, []string{"u/arrived.parquet"}}, {13 * rig.Day, nil}, {2 * rig.Day, []string{"u/unread.parquet"}},
+	})
+	for path, blockers := range map[string]string{"t_old": "moved", "clone": "hold", "u": ""} {
+		if row := r.Row(r.Container.At(path)); row.Blockers != blockers {
+			t.Errorf("%s is blocked by %q, want %q", path, row.Blockers, blockers)
+		}
+	}
+	if row := r.Row(r.Container.At("u")); row.ReclaimedFiles != 3 || row.HeldFiles != 1 {
+		t.Errorf("got %+v", row)
+	}
+}
+
 func TestANewerFormatIsRefusedAndHoldsUpNoOtherTable(t *testing.T) {
 	r, _ := rig.OnAzurite(t)
 	table := r.Container.At("t")
@@ -169,12 +189,33 @@ func TestANewerFormatIsRefusedAndHoldsUpNoOtherTable(t *testing.T) {
 
 var fixtureSettings = settings.Text{Mode: "delete", RelistInterval: "100d", Discover: "lake"}
 
+// leaveUnannounced makes a table "u" that is replaced once, and of whose clone and stream only the search knows.
+func leaveUnannounced(r *rig.Rig, e *engine.Engine) {
+	table := r.NewTable("u")
+	table.Write("dead.parquet", "cloned.parquet")
+	table.Replace()
+	table.Write("unread.parquet")
+	r.PutFiller("staging/arrived.parquet", rig.FileBytes)
+	r.Quietly(func() {
+		r.NewTable("sandbox/copy").Commit("CLONE", rig.Add("../../u/cloned.parquet", nil))
+		table.Stream("jobs/billing", 3, 3)
+	})
+	table.Remove("unread.parquet")
+	r.Deliver(e)
+	r.Skip(8 * rig.Day)
+	r.Sweep(e)
+	r.Rename("staging/arrived.parquet", "u/arrived.parquet")
+	r.Deliver(e)
+}
+
 func TestFreeze(t *testing.T) {
 	if !*freeze {
 		t.Skip("run with -freeze when the format changes")
 	}
 	r, memory := rig.InMemory(t)
-	e, table := r.Engine(fixtureSettings, nil), r.NewTable("t")
+	text := fixtureSettings
+	text.Discover = "" // which would adopt what the search is to find
+	e, table := r.Engine(text, nil), r.NewTable("t")
 	partitions := map[[2]string][]tablestore.Entity{}
 	memory.Tables.AfterTransact = func(name, partition string, rows []tablestore.Entity) {
 		partitions[[2]string{strings.TrimPrefix(name, r.LedgerName), partition}] = slices.Clone(rows)
@@ -198,6 +239,7 @@ func TestFreeze(t *testing.T) {
 	_, _, err = e.ApplyPolicy(t.Context(), []byte("rules: [{tables: lake/t, owner: finance, minRetention: 10d}]"), "ada", false)
 	r.Must(err)
 	r.Sweep(e)
+	leaveUnannounced(r, e)
 
 	f := fixture{At: r.Now().UTC()}
 	f.Tables, err = e.Ledger.Rows(t.Context())
@@ -214,9 +256,9 @@ func TestFreeze(t *testing.T) {
 		r.Must(err)
 		f.Blobs = append(f.Blobs, storedBlob{name, blob.ETag, blob.Bytes, blob.WrittenAt, content})
 	}
-	text, err := json.MarshalIndent(f, "", " ")
+	encoded, err := json.MarshalIndent(f, "", " ")
 	r.Must(err)
-	r.Must(os.WriteFile(fmt.Sprintf("testdata/format%d.json", schema.Format), append(text, '\n'), 0o600))
+	r.Must(os.WriteFile(fmt.Sprintf("testdata/format%d.json", schema.Format), append(encoded, '\n'), 0o600))
 	if frozen := load(t, fmt.Sprint("format", schema.Format)); len(frozen.Rows) != len(f.Rows) {
 		t.Errorf("%d of %d rows were written", len(frozen.Rows), len(f.Rows))
 	}
