@@ -74,3 +74,19 @@ func TestATableThatRedirectsIsCountedAndCalledMoved(t *testing.T) {
 		}
 	}
 }
+
+func TestACloneThatRedirectsKeepsItsOwnFilesAndDoesNotBlockItsSource(t *testing.T) {
+	for _, feature := range []string{redirectWriters, redirectAll} {
+		t.Run(feature, func(t *testing.T) {
+			s := redirectable(t, feature)
+			source := s.NewTable("source")
+			source.Write("dead.parquet", "shared.parquet")
+			s.table.Commit("CLONE", rig.Add("../source/shared.parquet", nil))
+			source.Remove("dead.parquet", "shared.parquet")
+			s.redirect(feature, "REDIRECT-READY")
+			s.deliver()
+			s.pass(8)
+			want(t, "the source's files", fmt.Sprint(source.Stored()), "[shared.parquet]")
+		})
+	}
+}
