@@ -1,12 +1,16 @@
 package engine_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
+	"github.com/deltaledger/deltaledger/internal/azure/eventgrid"
 	"github.com/deltaledger/deltaledger/internal/dev/devlake"
+	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
 )
@@ -102,6 +106,16 @@ func TestABrokenTableThatTheSearchMeetsStopsNoOther(t *testing.T) {
 	for name, write := range map[string]func(*scene){
 		"a torn commit": func(s *scene) {
 			s.NewTable("junk").Write("own.parquet")
+			s.Put("junk/"+devlake.CommitPath(1), []byte("{torn"))
+		},
+		"an archived commit": func(s *scene) {
+			s.NewTable("junk").Write("own.parquet")
+			s.SetTier("junk/"+devlake.CommitPath(0), blobstore.Archive)
+		},
+		"a torn checkpoint":               func(s *scene) { s.Put("junk/_delta_log/00000000000000000010.checkpoint.parquet", []byte("PAR1 torn")) },
+		"a clone of a table that is gone": func(s *scene) { s.cloneQuietly("junk", inMemoryLake+"gone/") },
+		"a torn clone through a mount": func(s *scene) {
+			s.NewTable("junk").Commit("CLONE", rig.Add("dbfs:/mnt/gold/other/a.parquet", nil))
 			s.Put("junk/"+devlake.CommitPath(1), []byte("{torn"))
 		},
 		"a log with no commit": func(s *scene) { s.Put("junk/_delta_log/_last_checkpoint", []byte("{}")) },
@@ -276,6 +290,50 @@ func TestATableThatMovesAwayFromARuleIsBlockedUntilItHasItsOwn(t *testing.T) {
 			s.pass(1.1)
 			s.wantBlockers(s.table)
 			s.wantStored(c.left...)
+		})
+	}
+}
+
+func TestWhatIsFoundKeepsVectorsAndChangeDataToo(t *testing.T) {
+	for by, vacuumAfter := range vacuumers {
+		t.Run(by, func(t *testing.T) {
+			s := sceneInMemory(t, deleting)
+			vector, vectorFile := rig.Vector("", 1, 1)
+			s.table.Put("a.parquet", vectorFile, "_change_data/read.parquet", "_change_data/unread.parquet")
+			s.table.Commit("MERGE", rig.Add("a.parquet", vector), devlake.Action{CDC: &devlake.CDC{Path: "_change_data/read.parquet"}})
+			s.table.Commit("DELETE", s.table.Tombstone("a.parquet", vector))
+			s.table.Commit("MERGE", devlake.Action{CDC: &devlake.CDC{Path: "_change_data/unread.parquet"}})
+			s.Quietly(func() {
+				s.table.Stream("jobs/feed", 2, 2)
+				absolute := &devlake.Vector{StorageType: "p", PathOrInlineDv: inMemoryLake + "t/" + vectorFile, Offset: 1}
+				s.NewTable("sandbox/copy").Commit("CLONE", rig.Add(inMemoryLake+"t/a.parquet", absolute))
+			})
+			s.deliver()
+			vacuumAfter(s, 12)
+			s.wantStored("a.parquet", vectorFile, "_change_data/unread.parquet")
+		})
+	}
+}
+
+func TestAnAppThatDeletesNothingItselfStillTellsOfWhatItFinds(t *testing.T) {
+	for _, mode := range []string{"dry-run", "publish"} {
+		t.Run(mode, func(t *testing.T) {
+			s := sceneInMemory(t, settings.Text{Mode: mode, TopicEndpoint: "https://topic.invalid/api/events"})
+			var told eventgrid.VacuumDue
+			s.engine.Publish = func(_ context.Context, _ string, _ time.Time, due eventgrid.VacuumDue) error {
+				told = due
+				return nil
+			}
+			s.table.Put("shared.parquet")
+			s.cloneQuietly("sandbox/copy", inMemoryLake+"t/")
+			s.pausedStream("jobs/billing")
+			vacuumers["the app"](s, 12)
+			s.wantAttention(s.table, "stream-behind", true)
+			row := s.Row(s.table.Table)
+			want(t, "the files planned, reclaimable and held", [3]int64{row.LastPlanFiles, row.ReclaimableFiles, row.HeldFiles}, [3]int64{1, 1, 2})
+			if mode == "publish" {
+				want(t, "the files published as due and held", [2]int64{told.Files, told.HeldFiles}, [2]int64{1, 2})
+			}
 		})
 	}
 }

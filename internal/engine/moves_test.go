@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
-	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/dev/devlake"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
@@ -312,25 +311,14 @@ func TestAFolderThatIsHalfRestoredLosesNothingForAWholeRetention(t *testing.T) {
 				s.restart(deleting)
 				s.nights(3, func(night int) { s.table.Write(fileOf(night)) })
 				s.pass(20)
-				contents, blobs := s.contents("t/"), []blobstore.Blob{}
-				for _, name := range s.Names("t/") {
-					blob, err := memory.Blobs.Stat(t.Context(), name)
-					s.Must(err)
-					blobs = append(blobs, blob)
-				}
-				s.takeAway("t/")
+				restore := s.softDelete(memory, "t/")
 				s.deliver()
 				for range away {
 					s.pass(1)
 				}
 
 				s.Quiet = quiet
-				for _, blob := range blobs { // with the times that they had, as soft delete keeps them
-					if blob.Name != "t/"+devlake.CommitPath(2) && blob.Name != "t/"+devlake.CommitPath(3) {
-						memory.Blobs.Restore(blob, contents[strings.TrimPrefix(blob.Name, "t/")])
-						s.Raise(func(raiser *devlake.Raiser) devlake.Event { return raiser.Created(blob, s.Now()) })
-					}
-				}
+				restore(".parquet", devlake.CommitPath(0), devlake.CommitPath(1))
 				s.deliver()
 				for range 6 {
 					s.pass(1.1)
