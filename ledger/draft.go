@@ -178,8 +178,9 @@ func (c change) move(t *schema.Totals, now time.Time) {
 		t.Writers.Note(&t.Layout, c.next.Path, c.next.WrittenAt)
 	}
 	if absent := !c.next.Present && c.next.State != classify.Outside; absent && t.Vacuum.Pending == "" { // so somebody else deleted it
-		switch {
-		case old.State == classify.Live, old.State == classify.Removed, old.State == classify.Orphan && t.Hold.Active(now):
+		// A writer clears up after its own failed tasks.
+		switch heldOrphan := old.State == classify.Orphan && t.Hold.Active(now) && now.Sub(old.WrittenAt) > 24*time.Hour; {
+		case old.State == classify.Live, old.State == classify.Removed, heldOrphan:
 			t.NoteLoss(&old.File, now)
 		case old.State == classify.Missing && c.next.Need.By == classify.KeptByPin: // before its removal was read
 			t.NoteLoss(&c.next.File, now)

@@ -41,6 +41,14 @@ func (s *scene) days(count int) {
 func TestARestoreInAnyOrderLeavesARetentionToFinishIt(t *testing.T) {
 	data, halfLog := ".parquet", []string{devlake.CommitPath(0), devlake.CommitPath(1)}
 	for name, story := range map[string]func(*scene, rig.Memory) func(...string){
+		"the data comes long before the log": func(s *scene, memory rig.Memory) func(...string) {
+			restore := s.softDelete(memory, "t/")
+			s.days(2)
+			restore(data)
+			s.days(10)
+			restore(halfLog...)
+			return restore
+		},
 		"the data comes to a path that has left the ledger": func(s *scene, memory rig.Memory) func(...string) {
 			restore := s.softDelete(memory, "t/")
 			s.days(10)
@@ -60,6 +68,14 @@ func TestARestoreInAnyOrderLeavesARetentionToFinishIt(t *testing.T) {
 		"only the log was away": func(s *scene, memory rig.Memory) func(...string) {
 			restore := s.softDelete(memory, "t/_delta_log/")
 			s.days(10)
+			restore(halfLog...)
+			return restore
+		},
+		"only the log was away, and the table was forgotten": func(s *scene, memory rig.Memory) func(...string) {
+			restore := s.softDelete(memory, "t/_delta_log/")
+			s.days(1)
+			s.Must(s.shell().Forget(s.t.Context(), s.table.Table))
+			s.days(3)
 			restore(halfLog...)
 			return restore
 		},

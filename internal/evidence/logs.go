@@ -115,6 +115,9 @@ func (e *Logs) Describe(known classify.File) (f classify.File, contradiction str
 	if leftUnseen := known.Needed() && f.RemovedIn <= f.AddedIn || known.Aliased; leftUnseen && f.Present && !said.Live() && !f.Aliased {
 		f.PossiblyNeededUntil = e.At.Truncate(time.Millisecond)
 	}
+	if said.Live() { // its next removal will date it
+		f.PossiblyNeededUntil, f.DeadIn = time.Time{}, 0
+	}
 	if f.Uses, f.VectorUses = said.Uses, said.VectorUses; !slices.Contains(said.Vectors, f.Vector) {
 		if f.Vector = ""; len(said.Vectors) > 0 {
 			f.Vector = said.Vectors[0]

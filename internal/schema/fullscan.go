@@ -31,7 +31,7 @@ type FullScan struct {
 type ScanProgress struct {
 	// Named is how many paths the snapshot had.
 	Named int64 `stored:"Named"`
-	// Returned means that the table had left the ledger as empty, so that its files have just come back.
+	// Returned means that the table had left the ledger as empty or dropped, so that it may be only half restored.
 	Returned bool `stored:"Returned"`
 	// Purged means that the old index is gone.
 	Purged bool `stored:"Purged"`

@@ -106,7 +106,8 @@ type Chunk struct {
 // but the time without any log does not count.
 func (f *File) LoggedIn(epoch int64) classify.Logged {
 	start := func(epoch int64) time.Time { return time.Unix(0, epoch).UTC().Truncate(time.Millisecond) }
-	neverWaited := f.State == classify.Foreign && f.PossiblyNeededUntil.Equal(start(f.Epoch))
+	cameSince := f.PossiblyNeededUntil.IsZero() && f.LastTouched().After(start(f.Epoch))
+	neverWaited := f.State == classify.Foreign && (cameSince || f.PossiblyNeededUntil.Equal(start(f.Epoch)))
 	switch {
 	case f.Epoch == epoch:
 		return f.Logged

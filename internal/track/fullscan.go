@@ -164,7 +164,7 @@ func (r *Tracker) StartFullScan(ctx context.Context) (done bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		progress.Returned = found && last.PhysicalFiles == 0
+		progress.Returned = found && (last.PhysicalFiles == 0 || last.Version < 0)
 	}
 	return r.scan(ctx, read.snapshot, progress)
 }
