@@ -131,7 +131,9 @@ func TestAnAnnouncedTableThatIsGoneKeepsNothingWaiting(t *testing.T) {
 
 func TestTheRemedyForAnAnnouncedTableThatNobodyMayReadWorks(t *testing.T) {
 	var down atomic.Bool
-	s := outages["403"](t, deleting, "clone/", &down)
+	unsearched := deleting // as if the table lay in another container
+	unsearched.Search = "false"
+	s := outages["403"](t, unsearched, "clone/", &down)
 	s.announceClone()
 	down.Store(true)
 	s.stumble(2 * time.Hour)

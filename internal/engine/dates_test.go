@@ -223,6 +223,7 @@ func TestAPinKeepsItsVersionThroughAReplace(t *testing.T) {
 			})
 			want(t, "the oldest file", s.table.Stored()[0], fileOf(3))
 			s.wantBlockers(s.table)
+			s.takeAway("job/") // or it would go on keeping files as a stream that was found
 			s.release("keep")
 			s.pass(0.01)
 			s.wantStored(filesOf(13, 20)...)

@@ -432,6 +432,7 @@ func TestEveryWayToLoseAProtectedFileRaisesAttention(t *testing.T) {
 		"it is an orphan under a hold": func(s *scene) {
 			s.table.Put("orphan.parquet")
 			s.deliver()
+			s.pass(1.1) // a younger one may be a failed task's, which its writer clears up
 			protections["a hold"](s, s.table)
 			s.Remove("t/orphan.parquet")
 		},
