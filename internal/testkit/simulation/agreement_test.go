@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -48,7 +49,7 @@ func (w *world) checkAgreement() {
 		files := asked.compareCommands(table)
 		// Inspect asks only about the files that are stored here, so it cannot see that a clone has lost one of its source's.
 		if t := w.tables[table.Path]; t.source == "" || !t.misleads() && !t.broken {
-			asked.compareInspect(table, files)
+			asked.compareInspect(table, files, w.hasMisleadingClone(t))
 		}
 	}
 }
@@ -183,7 +184,12 @@ func (in inquiry) comparePage(table address.Table, files []verdict.Finding) {
 	}
 }
 
-func (in inquiry) compareInspect(table address.Table, files []verdict.Finding) {
+func (w *world) hasMisleadingClone(source *table) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(w.tables)), func(t *table) bool { return t.source == source.Path && t.misleads() })
+}
+
+// compareInspect leaves out the vectors if they are in doubt: the ledger keeps them all for a clone whose checkpoint is wrong.
+func (in inquiry) compareInspect(table address.Table, files []verdict.Finding, vectorsInDoubt bool) {
 	options := inspect.Options{VacuumSettings: in.engine.Settings.VacuumFor(table), Now: in.Now(), Files: true}
 	for _, other := range in.tables {
 		if other != table {
@@ -193,6 +199,8 @@ func (in inquiry) compareInspect(table address.Table, files []verdict.Finding) {
 	report, err := inspect.Table(context.Background(), in.Root(table.Path), options)
 	in.Must(err)
 	for _, file := range slices.Concat(files, report.Files) {
-		in.same(table, "inspect", find(files, file.Path), find(report.Files, file.Path))
+		if !vectorsInDoubt || !classify.IsVector(file.Path) {
+			in.same(table, "inspect", find(files, file.Path), find(report.Files, file.Path))
+		}
 	}
 }
