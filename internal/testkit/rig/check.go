@@ -153,8 +153,8 @@ func (m memory) explainsState(file schema.File, ours, theirs classify.State) boo
 		// The commit that named it has been cleaned up.
 		return max(file.RemovedIn, file.ChangedIn) < m.firstCommit
 	case ours == classify.Orphan && theirs == classify.Foreign:
-		// So have those that showed the table's age, or that it once wrote to such a folder.
-		return cleaned
+		// So have those that showed the table's age, or that it once wrote to such a folder. Or an earlier log here showed that.
+		return cleaned || len(m.Delta.IDs.Current()) < len(m.Delta.IDs)
 	case ours == classify.Foreign && theirs == classify.Orphan:
 		// It lies where a nested table was.
 		return file.Abandoned || slices.ContainsFunc(m.Layout.Abandoned, func(prefix string) bool { return strings.HasPrefix(file.Path, prefix) })

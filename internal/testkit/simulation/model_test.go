@@ -16,7 +16,11 @@ import (
 // places are where tables can be. The last two lie inside others, and one of them in a partition that "a" writes to.
 var places = []string{"a", "b", "c d", "a/p=n", "b/zz/k"}
 
-const lakeURL = "abfss://lake@memory.dfs.core.windows.net"
+// A clone names its source's files in one of these ways.
+const (
+	lakeURL  = "abfss://lake@memory.dfs.core.windows.net"
+	mountURL = "dbfs:/mnt/lake"
+)
 
 // table is a writer's table, with the truth about its files.
 type table struct {
@@ -39,6 +43,12 @@ type table struct {
 	silent bool
 	// broken means that a file of it went in a way that no vacuum could prevent.
 	broken bool
+	// ids are the metaData ids that its log has had.
+	ids []string
+	// datedAhead are the files whose removal has a time years ahead.
+	datedAhead fileSet
+	// redirectedAt is when the redirect came into force, if one is.
+	redirectedAt time.Time
 	record
 	notice
 }
@@ -59,7 +69,7 @@ func (t *table) has(files fileSet, blob string) bool {
 }
 
 func (t *table) note(files fileSet, spelled string, vector *devlake.Vector) {
-	path, _ := url.PathUnescape(strings.TrimPrefix(spelled, lakeURL))
+	path, _ := url.PathUnescape(strings.TrimPrefix(strings.TrimPrefix(spelled, lakeURL), mountURL))
 	if files[path] = true; vector != nil {
 		files[t.vectors[vector.PathOrInlineDv]] = true
 	}
@@ -106,8 +116,9 @@ func (t *table) removing(adds []devlake.Add) (actions []devlake.Action) {
 }
 
 func (w *world) newTable(place string, sparkStyle bool) *table {
-	t := &table{Table: w.NewTable(place), vectors: map[string]string{}, omitted: map[string]bool{}, record: record{through: -1, lostRows: map[string]bool{}}}
-	t.Meta.PartitionColumns = []string{"p"}
+	t := &table{Table: w.NewTable(place), vectors: map[string]string{}, omitted: map[string]bool{}, datedAhead: fileSet{}, record: record{through: -1, lostRows: map[string]bool{}}}
+	t.Meta.PartitionColumns, t.ids = []string{"p"}, []string{t.Meta.ID}
+	w.clearUnreadable(place)
 	if sparkStyle {
 		t.Publish = w.publishByRename
 	}
@@ -156,10 +167,12 @@ func (w *world) write(kind, place string, n int) {
 	defer func() { w.Quiet = false }()
 	sources := slices.DeleteFunc(slices.Clone(places), func(from string) bool { return w.tables[from] == nil || from == place })
 	switch {
+	case kind == "unreadable":
+		w.makeUnreadable(t)
 	case !isNew:
 		w.change(t, kind, n)
 	case strings.HasSuffix(kind, "clone") && len(sources) > 0:
-		w.clone(t, w.tables[sources[n%len(sources)]])
+		w.clone(t, w.tables[sources[n%len(sources)]], n >= 12)
 	default:
 		t.commit("CREATE", w.newFiles(t, 1+n%3)...)
 	}
@@ -203,6 +216,27 @@ func (w *world) change(t *table, kind string, n int) {
 			actions = append(actions, rig.Add(add.Path, vector))
 		}
 		t.commit("DELETE", actions...)
+	case "delete dated ahead":
+		actions := t.removing(some)
+		for _, action := range actions {
+			action.Remove.DeletionTimestamp += (1000 * rig.Day).Milliseconds()
+			t.note(t.datedAhead, action.Remove.Path, action.Remove.DeletionVector)
+		}
+		t.commit("DELETE", actions...)
+	case "replace":
+		t.commit("CREATE OR REPLACE TABLE", slices.Concat(w.newIdentity(t), t.removing(live), w.newFiles(t, 1+n%2))...)
+	case "change schema": // as delta-rs does it
+		t.Meta.CreatedTime = time.Now().UnixMilli()
+		t.commit("WRITE", append(w.newFiles(t, 1), devlake.Action{MetaData: t.Meta})...)
+	case "replace by clone":
+		w.replaceByClone(t, n)
+	case "killed task":
+		w.Quiet, w.eventsMissed = true, true
+		w.newFiles(t, 1)
+	case "redirect":
+		t.redirect(n%2 == 1)
+	case "expire log":
+		w.expireLog(t, time.Duration(n)*rig.Day)
 	case "restore":
 		w.restore(t, t.versions[n%len(t.versions)])
 	case "stage":
@@ -217,7 +251,7 @@ func (w *world) change(t *table, kind string, n int) {
 	case "clean log":
 		t.cleanLog(n)
 	case "retention":
-		days := []int{0, 1, 7, 30}[n%4]
+		days := []int{0, 1, 7, 30, 90}[n%5]
 		t.Meta.Configuration["delta.deletedFileRetentionDuration"] = fmt.Sprintf("interval %d days", days)
 		t.Retention, t.ruledAt = time.Duration(days)*rig.Day, time.Now()
 		t.commit("SET TBLPROPERTIES", devlake.Action{MetaData: t.Meta})
@@ -230,14 +264,17 @@ func (w *world) change(t *table, kind string, n int) {
 	}
 }
 
-func (w *world) clone(t, source *table) {
-	var adds []devlake.Action
+func (w *world) clone(t, source *table, mounted bool, first ...devlake.Action) {
+	adds, root := first, lakeURL
+	if mounted {
+		root = mountURL
+	}
 	for _, add := range source.live() {
 		if path, _ := url.PathUnescape(add.Path); source.source == "" && w.exists(source.blob(path)) {
-			adds = append(adds, rig.Add(lakeURL+"/"+rig.Spell(source.blob(path)), nil))
+			adds = append(adds, rig.Add(root+"/"+rig.Spell(source.blob(path)), nil))
 		}
 	}
-	t.source, t.notice = source.Path, notice{clonedAt: time.Now(), inSearch: w.Discover && !w.started}
+	t.source, t.clonedAt, t.toldAt, t.inSearch = source.Path, time.Now(), time.Time{}, w.Discover && !w.started
 	t.commit("CLONE", adds...)
 }
 

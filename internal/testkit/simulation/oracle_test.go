@@ -57,6 +57,8 @@ func (w *world) objection(blob blobstore.Blob) string {
 		return "though the table is on hold"
 	case len(w.binding(ordersLost, place, raceWindow)) > 0:
 		return "though the orders are lost"
+	case w.tables[place].redirects(raceWindow):
+		return "though the table has moved"
 	}
 	for _, policy := range w.binding(schema.PolicyOrder, place, raceWindow) {
 		// The day is counted from when a delete is announced, which is a moment before it is made.
@@ -71,6 +73,11 @@ func (w *world) objection(blob blobstore.Blob) string {
 		}
 	}
 	return ""
+}
+
+// redirects reports whether there is a table, and a redirect has been in force on it for at least lag.
+func (t *table) redirects(lag time.Duration) bool {
+	return t != nil && !t.redirectedAt.IsZero() && time.Since(t.redirectedAt) >= lag
 }
 
 func (w *world) deletedWithin(place string, period time.Duration) int {

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -145,7 +146,7 @@ func (w *world) noteOrder(stored schema.Order) {
 			earlier.until = time.Now()
 		}
 	}
-	if o.from = time.Now(); o.table != nil && o.table.Meta.ID != stored.TableID {
+	if o.from = time.Now(); o.table != nil && !slices.Contains(o.table.ids, stored.TableID) {
 		o.table = nil // another took its place while the command ran
 	}
 }

@@ -46,10 +46,11 @@ func (w *world) checkAtRest() {
 	// In the end, all that can go does.
 	w.endOrders()
 	w.finished = true
-	time.Sleep(40 * rig.Day)
+	time.Sleep(200 * rig.Day)
 	w.relistAll()
 	w.checkFigures()
 	for _, t := range w.tables {
+		w.freeStuckFiles(t)
 		w.checkSweptClean(t)
 	}
 	w.locked(func() {})
@@ -193,7 +194,10 @@ func (w *world) checkFigures() {
 		}
 		held := len(w.binding(schema.HoldOrder, t.Path, 0)) > 0 || slices.Contains(w.tablesLost, "Policy") && !w.finished && strings.HasPrefix(row.Reason, "on hold")
 		movedFromOrder := !w.finished && strings.HasPrefix(row.Reason, "this table was moved")
-		if held && row.Status != schema.StatusBlocked || !held && row.Status != schema.StatusOK && !t.broken && !movedFromOrder {
+		// A clone's log that was swapped for an unreadable one may as well be damaged.
+		nearUnreadable := row.Blockers == string(schema.OtherTable) && slices.ContainsFunc(places, w.isUnreadable)
+		mustBeBlocked, mayBeBlocked := held || t.redirects(0), t.broken || movedFromOrder || nearUnreadable
+		if mustBeBlocked && row.Status != schema.StatusBlocked || !mustBeBlocked && !mayBeBlocked && row.Status != schema.StatusOK {
 			w.Fatalf("%s is %s: %s", t.Path, row.Status, row.Reason)
 		}
 	}

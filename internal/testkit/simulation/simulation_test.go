@@ -49,10 +49,10 @@ var (
 	writes  = []string{
 		"append", "overwrite", "overwrite", "delete", "delete undated", "delete dated back", "delete by vector", "restore", "restore", "burst",
 		"checkpoint", "checkpoint", "lying checkpoint", "clean log", "clone", "unannounced", "unannounced clone", "stage", "retention", "foreign",
-		"drop", "rename", "other vacuum",
+		"drop", "rename", "other vacuum", "replace", "change schema", "replace by clone", "killed task", "delete dated ahead", "redirect", "unreadable", "expire log",
 	}
 	commands = []string{"hold", "pin", "pin", "policy", "policy", "release"}
-	manual   = []string{"dry run", "vacuum", "sync"}
+	manual   = []string{"dry run", "vacuum", "sync", "rebuild", "forget"}
 	mishaps  = []string{"lose table", "lose rows", "outage"}
 	kinds    = slices.Concat(passing, writes, commands, manual, mishaps)
 )
@@ -87,19 +87,21 @@ func stepsAbout(places []string, favoured ...string) *rapid.Generator[[]step] {
 
 // A fault takes several steps on the same few tables, so most histories keep to one theme.
 var themes = map[string]*rapid.Generator[[]step]{
-	"any":     stepsAbout(places),
-	"pair":    stepsAbout([]string{"a", "a", "b"}),
-	"lies":    stepsAbout([]string{"a"}, "append", "lying checkpoint", "checkpoint", "clean log", "delete dated back", "restore", "lose rows", "days", "catch up"),
-	"clones":  stepsAbout([]string{"b", "c d", "b/zz/k"}, "clone", "overwrite", "lose table", "lose table", "days", "catch up"),
-	"outages": stepsAbout([]string{"a", "b", "c d"}, "fork", "fork", "outage", "deliver", "dry run", "vacuum", "days", "catch up", "catch up"),
-	"copies":  stepsAbout([]string{"b", "c d"}, "clone", "overwrite", "lying checkpoint", "pin", "lose rows", "days", "catch up"),
-	"nested":  stepsAbout([]string{"a", "a/p=n"}, "unannounced", "unannounced", "overwrite", "restore", "days", "catch up"),
-	"orders":  stepsAbout([]string{"a", "b"}, "clone", "overwrite", "overwrite", "pin", "policy", "hold", "release", "release", "days", "catch up"),
-	"scans":   stepsAbout([]string{"b"}, "overwrite", "delete", "restore", "scan", "pin", "checkpoint", "lose rows", "lose rows", "lose table", "days", "work"),
+	"any":      stepsAbout(places),
+	"pair":     stepsAbout([]string{"a", "a", "b"}),
+	"lies":     stepsAbout([]string{"a"}, "append", "lying checkpoint", "checkpoint", "clean log", "delete dated back", "restore", "lose rows", "days", "catch up"),
+	"clones":   stepsAbout([]string{"b", "c d", "b/zz/k"}, "clone", "overwrite", "lose table", "lose table", "days", "catch up"),
+	"outages":  stepsAbout([]string{"a", "b", "c d"}, "fork", "fork", "outage", "deliver", "dry run", "vacuum", "days", "catch up", "catch up"),
+	"copies":   stepsAbout([]string{"b", "c d"}, "clone", "overwrite", "lying checkpoint", "pin", "lose rows", "days", "catch up"),
+	"nested":   stepsAbout([]string{"a", "a/p=n"}, "unannounced", "unannounced", "overwrite", "restore", "days", "catch up"),
+	"orders":   stepsAbout([]string{"a", "b"}, "clone", "overwrite", "overwrite", "pin", "policy", "hold", "release", "release", "days", "catch up"),
+	"replaces": stepsAbout([]string{"a", "a", "b"}, "replace", "replace", "change schema", "replace by clone", "expire log", "pin", "days", "catch up"),
+	"scans":    stepsAbout([]string{"b"}, "overwrite", "delete", "restore", "scan", "pin", "checkpoint", "lose rows", "lose rows", "lose table", "days", "work"),
 }
 
 var (
-	anyTheme  = uniform(slices.Sorted(maps.Keys(themes)))
+	// Months take much longer than any other history.
+	anyTheme  = uniform(append(slices.Repeat(slices.Sorted(maps.Keys(themes)), 3), months))
 	onlyTheme = flag.String("theme", "", "run only histories of this theme")
 )
 
@@ -130,10 +132,15 @@ func TestHistories(t *testing.T) {
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	rapid.Check(t, func(t *rapid.T) {
 		conditions, theme := anyConditions.Draw(t, "conditions"), cmp.Or(*onlyTheme, anyTheme.Draw(t, "theme"))
-		if themes[theme] == nil {
-			t.Fatalf("there is no theme %q; use one of %v", theme, slices.Sorted(maps.Keys(themes)))
+		var history []step
+		switch {
+		case theme == months:
+			conditions, history = anyRoutine.Draw(t, "routine").history(conditions)
+		case themes[theme] != nil:
+			history = themes[theme].Draw(t, "history")
+		default:
+			t.Fatalf("there is no theme %q; use %s or one of %v", theme, months, slices.Sorted(maps.Keys(themes)))
 		}
-		history := themes[theme].Draw(t, "history")
 		t.Logf("%s %+v", theme, conditions)
 		rapid.SyncTest(t, func(t *rapid.T) {
 			w := playHistory(t, conditions, history)
@@ -190,7 +197,7 @@ func (w *world) end(t tester) {
 // playBeforeInstalling takes only the steps of writers, with a clone or a long past in place of any other.
 func (w *world) playBeforeInstalling(s step) {
 	switch {
-	case slices.Contains(writes, s.Kind):
+	case slices.Contains(writes, s.Kind), s.Kind == "night":
 	case slices.Contains(passing, s.Kind) && s.N%2 == 0:
 		s.Kind = "past"
 	default:
@@ -214,6 +221,8 @@ func (w *world) play(s step) {
 		w.locked(func() { w.sweep(s.N) })
 	case "days":
 		time.Sleep(time.Duration([]int{1, 3, 8, 22}[s.N%4]) * rig.Day)
+	case "night":
+		w.night()
 	case "catch up":
 		for range 3 {
 			w.round(s.N)

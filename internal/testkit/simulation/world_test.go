@@ -55,6 +55,8 @@ type world struct {
 	orders      []*order
 	outages     []outage
 	losses
+	// waiting are the data files that the last night found in storage.
+	waiting map[string]wait
 
 	// vacuum is the run that sent the last batch of deletes.
 	vacuum     *run
@@ -77,6 +79,8 @@ type conditions struct {
 	FloorDays  int
 	Limits     job.Limits
 	Discover   bool
+	// Relist is RELIST_INTERVAL. With 0 no relist comes by itself, which would hide what events got wrong.
+	Relist time.Duration
 	// Before is how many steps come before the product is installed.
 	Before int
 
@@ -136,8 +140,10 @@ func (w *world) chance(number int, subject ...string) float64 {
 }
 
 func (w *world) settings() settings.Text {
-	// No relist comes by itself, or it would hide what events got wrong.
 	text := settings.Text{Mode: "delete", MinRetention: w.floor.String(), OrphanGrace: grace.String(), VacuumInterval: "0", RelistInterval: "5000d", AuditRetention: "5000d"}
+	if w.Relist > 0 {
+		text.RelistInterval = w.Relist.String()
+	}
 	if w.Discover {
 		text.Discover = "lake"
 	}
