@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,7 @@ import (
 // product believes. It is excused only where no program could have known:
 //   - The commit or the order came inside the race window.
 //   - A checkpoint lost the file, and the commits that show it are gone from both the log and the ledger.
+//   - The ledger lost the file's row, and only versions between the oldest retained one and the current one need it.
 //   - The file is needed by a clone that nothing has led the product to yet (see mustKnow).
 
 // raceWindow is the time from a vacuum's last look at the orders and the logs to its delete.
@@ -98,7 +100,8 @@ func (w *world) objectionOf(t *table, blob blobstore.Blob) string {
 	if slices.Contains(t.staged, rig.Spell(strings.TrimPrefix(name, t.Prefix()))) && time.Since(blob.WrittenAt) < grace {
 		return "which belongs to a write in flight"
 	}
-	if v, needed := t.needSince(w.oldestRetained(t, raceWindow), name, raceWindow); needed {
+	oldest := w.oldestRetained(t, raceWindow)
+	if v, needed := t.needSince(oldest, name, raceWindow); needed && !t.onlyLostRowShows(name, oldest) {
 		return fmt.Sprintf("which version %d of %s needs", v, t.Path)
 	}
 	if v, needed := t.needSince(t.oldest, name, raceWindow); needed && len(w.binding(schema.HoldOrder, t.Path, raceWindow)) > 0 {
@@ -117,6 +120,11 @@ func (w *world) objectionOf(t *table, blob blobstore.Blob) string {
 		}
 	}
 	return ""
+}
+
+// onlyLostRowShows reports whether a file's row was lost, and neither the current version nor the oldest retained one needs it.
+func (t *table) onlyLostRowShows(blob string, oldest int64) bool {
+	return t.lostRows[path.Base(blob)] && !t.has(t.versions[t.Version].needs, blob) && !t.has(t.versions[oldest].needs, blob)
 }
 
 // hides reports whether the oldest evidence that is left of a file is a checkpoint which lost it.
