@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -49,7 +48,7 @@ func (w *world) checkAgreement() {
 		files := asked.compareCommands(table)
 		// Inspect asks only about the files that are stored here, so it cannot see that a clone has lost one of its source's.
 		if t := w.tables[table.Path]; t.source == "" || !t.misleads() && !t.broken {
-			asked.compareInspect(table, files, w.hasMisleadingClone(t))
+			asked.compareInspect(table, files, func(path string) bool { return w.inspectMisses(t, path) })
 		}
 	}
 }
@@ -184,12 +183,24 @@ func (in inquiry) comparePage(table address.Table, files []verdict.Finding) {
 	}
 }
 
-func (w *world) hasMisleadingClone(source *table) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(w.tables)), func(t *table) bool { return t.source == source.Path && t.misleads() })
+// inspectMisses reports whether a file's verdict rests on old commits that inspect does not read: a removal that was dated
+// ahead and is not the file's last, or what a clone's checkpoint lost, for which the ledger keeps all of the source's vectors.
+func (w *world) inspectMisses(t *table, file string) bool {
+	for _, clone := range w.tables {
+		if clone.source == t.Path && clone.misleads() && classify.IsVector(file) {
+			return true
+		}
+	}
+	namings := 0
+	for _, v := range t.versions {
+		if v.names[file] {
+			namings++
+		}
+	}
+	return t.datedAhead[file] && namings > 2
 }
 
-// compareInspect leaves out the vectors if they are in doubt: the ledger keeps them all for a clone whose checkpoint is wrong.
-func (in inquiry) compareInspect(table address.Table, files []verdict.Finding, vectorsInDoubt bool) {
+func (in inquiry) compareInspect(table address.Table, files []verdict.Finding, excused func(path string) bool) {
 	options := inspect.Options{VacuumSettings: in.engine.Settings.VacuumFor(table), Now: in.Now(), Files: true}
 	for _, other := range in.tables {
 		if other != table {
@@ -199,7 +210,7 @@ func (in inquiry) compareInspect(table address.Table, files []verdict.Finding, v
 	report, err := inspect.Table(context.Background(), in.Root(table.Path), options)
 	in.Must(err)
 	for _, file := range slices.Concat(files, report.Files) {
-		if !vectorsInDoubt || !classify.IsVector(file.Path) {
+		if !excused(file.Path) {
 			in.same(table, "inspect", find(files, file.Path), find(report.Files, file.Path))
 		}
 	}

@@ -42,7 +42,8 @@ type table struct {
 	// silent means that it has raised no event yet.
 	silent bool
 	// broken means that a file of it went in a way that no vacuum could prevent.
-	broken bool
+	broken    bool
+	droppedAt time.Time
 	// ids are the metaData ids that its log has had.
 	ids []string
 	// datedAhead are the files whose removal has a time years ahead.
@@ -360,6 +361,9 @@ func (w *world) drop(t *table, how int) {
 	}
 	if how == 2 {
 		w.Raise(func(r *devlake.Raiser) devlake.Event { return r.FolderDeleted(t.Path, time.Now()) })
+	}
+	if t.Version >= 0 {
+		t.droppedAt, w.dropped = time.Now(), append(w.dropped, t)
 	}
 	maps.DeleteFunc(w.tables, func(_ string, other *table) bool { return other == t || how > 0 && t.Contains(other.Table.Table) })
 	w.othersDeleted = true

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -88,7 +89,13 @@ func (w *world) checkDate(t *table, last, tonight verdict.Finding) {
 func (w *world) retentionOf(t *table) time.Duration { return max(t.Retention, w.floorOf(t.Path, 0)) }
 
 // wanted reports whether a pin needs a blob, or a version that was current within its table's retention.
+// A log that is gone may yet be restored, so what it needed waits once more.
 func (w *world) wanted(blob string) bool {
+	for _, t := range w.dropped {
+		if time.Since(t.droppedAt) < w.retentionOf(t) && t.has(t.versions[t.Version].needs, blob) {
+			return true
+		}
+	}
 	for _, t := range w.tables {
 		first := t.Version
 		for first > 0 && time.Since(t.versions[first].at) < w.retentionOf(t) {
@@ -123,6 +130,13 @@ func (w *world) patience(t *table, blob blobstore.Blob) time.Duration {
 func (t *table) undatable(blob blobstore.Blob) bool {
 	birthLost := t.from > 0 || len(t.lostRows) > 0
 	return t.has(t.datedAhead, blob.Name) || birthLost && blob.WrittenAt.Before(time.UnixMilli(t.Meta.CreatedTime))
+}
+
+// datedAheadElsewhere reports whether a clone or an outer table has dated a blob's removal ahead, and so seems to need it.
+func (w *world) datedAheadElsewhere(t *table, blob string) bool {
+	return slices.ContainsFunc(slices.Concat(w.dropped, slices.Collect(maps.Values(w.tables))), func(other *table) bool {
+		return other != t && other.has(other.datedAhead, blob)
+	})
 }
 
 func (w *world) calledStuck(t *table) bool {

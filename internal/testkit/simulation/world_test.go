@@ -39,6 +39,7 @@ type world struct {
 	// mu is held by writers, and by whatever judges a delete.
 	mu      sync.Mutex
 	tables  map[string]*table
+	dropped []*table
 	counter int
 	// started is false while tables are written that are older than the installation.
 	started bool
