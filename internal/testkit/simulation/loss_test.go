@@ -28,7 +28,9 @@ type record struct {
 	lostRows map[string]bool
 }
 
-func (t *table) loseRecord() { t.from, t.through, t.changedAt = t.oldest, -1, time.Now() }
+func (t *table) loseRecord() {
+	t.from, t.through, t.changedAt, t.stagedUnseen = t.oldest, -1, time.Now(), true
+}
 
 // evidenceFrom is the first version of which the log or the ledger can still say whether it had the file.
 func (t *table) evidenceFrom(blob string) int64 {

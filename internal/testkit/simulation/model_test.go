@@ -34,6 +34,10 @@ type table struct {
 	vectors  map[string]string // file, by pathOrInlineDv
 	staged   []string          // written, not yet committed
 	stagedAt time.Time
+	// landed is a file that was written elsewhere, to be renamed into the table.
+	landed string
+	// stagedUnseen means that nothing can show when the staged files arrived.
+	stagedUnseen bool
 	// ruledAt is when the retention last changed, and source what it was cloned from.
 	ruledAt time.Time
 	source  string
@@ -238,8 +242,12 @@ func (w *world) change(t *table, kind string, n int) {
 		t.redirect(n%2 == 1)
 	case "expire log":
 		w.expireLog(t, time.Duration(n)*rig.Day)
+	case "batch":
+		w.runBatch(t, n)
 	case "restore":
 		w.restore(t, t.versions[n%len(t.versions)])
+	case "land":
+		w.land(t)
 	case "stage":
 		w.stage(t)
 	case "foreign":
@@ -275,7 +283,7 @@ func (w *world) clone(t, source *table, mounted bool, first ...devlake.Action) {
 			adds = append(adds, rig.Add(root+"/"+rig.Spell(source.blob(path)), nil))
 		}
 	}
-	t.source, t.clonedAt, t.toldAt, t.inSearch = source.Path, time.Now(), time.Time{}, w.Discover && !w.started
+	t.source, t.clonedAt, t.toldAt = source.Path, time.Now(), time.Time{}
 	t.commit("CLONE", adds...)
 }
 
@@ -318,8 +326,22 @@ func (w *world) stage(t *table) {
 	for _, path := range t.staged {
 		adds = append(adds, rig.Add(path, nil))
 	}
-	if t.staged = nil; time.Since(t.stagedAt) < grace-time.Minute {
+	if t.staged, t.stagedUnseen = nil, false; time.Since(t.stagedAt) < grace-time.Minute {
 		t.commit("WRITE", adds...)
+	}
+}
+
+// land writes a file outside any table, or stages the one that has lain there by renaming it.
+func (w *world) land(t *table) {
+	if t.landed == "" {
+		t.landed = fmt.Sprintf("part-%d.parquet", w.next())
+		w.PutFiller("landing/"+t.landed, rig.FileBytes)
+	} else if t.staged == nil {
+		from, to := "landing/"+t.landed, t.blob(t.landed)
+		w.blobs.Move(from, to)
+		w.Raise(func(r *devlake.Raiser) devlake.Event { return r.Renamed(from, to, time.Now()) })
+		t.staged, t.stagedAt, t.stagedUnseen = []string{t.landed}, time.Now(), t.through < 0
+		t.written, t.landed = append(t.written, t.landed), ""
 	}
 }
 
@@ -372,7 +394,7 @@ func (w *world) drop(t *table, how int) {
 func (w *world) rename(t *table, to string) {
 	from := t.Path
 	nests := slices.ContainsFunc(places, func(place string) bool { return w.tables[place] != nil && strings.HasPrefix(place, t.Prefix()) })
-	if len(w.blobs.Names(to+"/")) > 0 || nests || t.source != "" {
+	if len(w.blobs.Names(to+"/")) > 0 || nests {
 		return
 	}
 	w.breakOthers(t)
@@ -380,7 +402,10 @@ func (w *world) rename(t *table, to string) {
 		w.blobs.Move(name, to+strings.TrimPrefix(name, from))
 	}
 	w.Raise(func(r *devlake.Raiser) devlake.Event { return r.FolderRenamed(from, to, time.Now()) })
+	w.carryOrders(t)
 	delete(w.tables, from)
 	t.Path, w.tables[to], w.othersDeleted = to, t, true
 	t.loseRecord() // the ledger knows a table by its place
+	t.clonedAt, t.toldAt = time.Now(), time.Time{}
+	w.moveStreams(from, to)
 }

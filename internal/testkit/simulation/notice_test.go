@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,17 +20,17 @@ type notice struct {
 	clonedAt time.Time
 	// toldAt is when the event of that commit or a later one was acknowledged, or a sync ended.
 	toldAt time.Time
-	// inSearch means that the app's first search, which comes before its first delete, must meet it.
-	inSearch bool
 	// These parts of the ledger have been lost since. Any one of them is enough to find the table again.
 	lostRegistry, lostSummary, lostTotals bool
 }
 
 // run is one job or command, as the host and storage see it.
 type run struct {
-	place             string
-	startedAt         time.Time
-	search, byCommand bool
+	place     string
+	startedAt time.Time
+	byCommand bool
+	// denied are the folders that were closed to it.
+	denied []string
 	// askedForLog means that it got past the table's lease.
 	askedForLog bool
 }
@@ -48,14 +49,24 @@ func runOf(ctx context.Context) *run {
 	return new(run)
 }
 
-// mustKnow reports whether a run has no excuse for overlooking a clone.
-func (r *run) mustKnow(t *table) bool {
-	if t.lostRegistry && t.lostSummary && t.lostTotals {
+// mustKnow reports whether the vacuum under way has no excuse for overlooking a clone.
+func (w *world) mustKnow(t *table) bool {
+	forgotten := t.lostRegistry && t.lostSummary && t.lostTotals
+	// A vacuum that is under way may have looked for clones a moment ago.
+	told := !t.toldAt.IsZero() && (t.toldAt.Before(w.vacuum.startedAt) || time.Since(t.toldAt) > 2*time.Second)
+	return told && !forgotten || w.mustHaveFound(t.Path, t.clonedAt)
+}
+
+// mustHaveFound reports whether the search that the vacuum under way relies on has met a folder which appeared at that time.
+func (w *world) mustHaveFound(folder string, since time.Time) bool {
+	// A command goes on without the part to which its caller has no right.
+	isClosed := slices.ContainsFunc(w.vacuum.denied, func(closed string) bool {
+		return strings.HasPrefix(folder+"/", closed) || strings.HasPrefix(closed, folder+"/")
+	})
+	if w.vacuum.byCommand && isClosed {
 		return false
 	}
-	// A vacuum that is under way may have looked for clones a moment ago.
-	told := !t.toldAt.IsZero() && (t.toldAt.Before(r.startedAt) || time.Since(t.toldAt) > 2*time.Second)
-	return told || t.inSearch && !r.byCommand
+	return since.Before(w.installedAt) || w.Relist > 0 && w.vacuum.startedAt.Sub(since) > w.Relist
 }
 
 func (t *table) tell() {
@@ -69,6 +80,9 @@ func (w *world) noteAcknowledged(events []eventgrid.Event) {
 	for _, event := range events {
 		place, _, isLog := delta.SplitLogPath(event.Blob.Path)
 		isCommit := isLog && event.Kind == eventgrid.Created && strings.HasSuffix(event.Blob.Path, ".json")
+		if event.Kind == eventgrid.FolderArrived {
+			place, isCommit = strings.TrimSuffix(event.Blob.Path, "/"), true
+		}
 		if t := w.tables[place]; isCommit && t != nil && !event.At.Before(t.clonedAt.Truncate(time.Millisecond)) {
 			t.tell()
 		}
@@ -90,15 +104,8 @@ func (w *world) noteCall(r *run, call intercept.Call, fault intercept.Fault) {
 	if call.Verb == intercept.Delete {
 		w.vacuum = r
 	}
-	denied := fault == intercept.Deny && call.InLake()
-	w.denied = w.denied || denied
-	if !denied || !r.search {
-		return
-	}
-	// The search passes over a folder that is closed to it.
-	folder, _, _ := strings.Cut(call.Target, delta.LogFolder)
-	for _, t := range w.tables {
-		t.inSearch = t.inSearch && !strings.HasPrefix(t.Prefix(), folder)
+	if fault == intercept.Deny && call.InLake() {
+		w.denied, r.denied = true, append(r.denied, call.Target)
 	}
 }
 

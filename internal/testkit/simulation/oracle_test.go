@@ -20,7 +20,7 @@ import (
 //   - The commit or the order came inside the race window.
 //   - A checkpoint lost the file, and the commits that show it are gone from both the log and the ledger.
 //   - The ledger lost the file's row, and only versions between the oldest retained one and the current one need it.
-//   - The file is needed by a clone that nothing has led the product to yet (see mustKnow).
+//   - The file is needed by a clone or a stream that is newer than the last search, and was not announced (see mustKnow).
 
 // raceWindow is the time from a vacuum's last look at the orders and the logs to its delete.
 const raceWindow = (4 + 2*5) * maxLatency
@@ -91,13 +91,14 @@ func (w *world) objectionOf(t *table, blob blobstore.Blob) string {
 	name := blob.Name
 	// Storage shows the tables around a file. A clone counts once it is known, and a retention once a vacuum can have read it.
 	around := strings.HasPrefix(name, t.Prefix())
-	if !around && !strings.HasPrefix(w.vacuum.place, t.Prefix()) && !w.vacuum.mustKnow(t) {
+	if !around && !strings.HasPrefix(w.vacuum.place, t.Prefix()) && !w.mustKnow(t) {
 		return ""
 	}
 	if time.Since(t.ruledAt) < raceWindow || t.hides(name) {
 		return ""
 	}
-	if slices.Contains(t.staged, rig.Spell(strings.TrimPrefix(name, t.Prefix()))) && time.Since(blob.WrittenAt) < grace {
+	isStaged := slices.Contains(t.staged, rig.Spell(strings.TrimPrefix(name, t.Prefix())))
+	if isStaged && (time.Since(blob.WrittenAt) < grace || !t.stagedUnseen && time.Since(t.stagedAt) < grace-time.Second) {
 		return "which belongs to a write in flight"
 	}
 	oldest := w.oldestRetained(t, raceWindow)
@@ -119,7 +120,7 @@ func (w *world) objectionOf(t *table, blob blobstore.Blob) string {
 			return fmt.Sprintf("which a reader of %s needs from version %d on", t.Path, pin.version)
 		}
 	}
-	return ""
+	return w.objectionOfStreams(t, name)
 }
 
 // onlyLostRowShows reports whether a file's row was lost, and neither the current version nor the oldest retained one needs it.

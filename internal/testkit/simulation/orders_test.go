@@ -26,6 +26,9 @@ type order struct {
 	tables      string
 	from, until time.Time
 
+	// moved are the tables that it covered when they were renamed.
+	moved []*table
+
 	// Of a pin:
 	table   *table
 	version int64
@@ -73,7 +76,9 @@ func (w *world) command(kind, place string, n int) {
 	}
 	switch t := w.tables[place]; {
 	case kind == "hold":
-		o.kind = schema.HoldOrder
+		if o.kind = schema.HoldOrder; o.tables == place {
+			o.table = t
+		}
 	case kind == "pin" && t != nil:
 		o.kind, o.name = []schema.OrderKind{schema.VersionPin, schema.ReaderPin}[n%2], []string{"p", "q"}[n/2%2]
 		o.table, o.version = t, max(t.Version-int64(n%3), t.oldest)
@@ -154,9 +159,21 @@ func (w *world) noteOrder(stored schema.Order) {
 // binding returns the orders of a kind that have been in force on a place for at least lag.
 func (w *world) binding(kind schema.OrderKind, place string, lag time.Duration) (orders []*order) {
 	for _, o := range w.orders {
-		if o.kind == kind && o.binds(lag) && o.covers(place) {
+		if o.kind == kind && o.binds(lag) && (o.covers(place) || slices.Contains(o.moved, w.tables[place])) {
 			orders = append(orders, o)
 		}
 	}
 	return orders
+}
+
+// carryOrders keeps the holds and pins on a table that is about to move.
+func (w *world) carryOrders(t *table) {
+	for _, kind := range []schema.OrderKind{schema.HoldOrder, schema.VersionPin, schema.ReaderPin} {
+		for _, o := range w.binding(kind, t.Path, 0) {
+			// A hold on many tables, or on an empty place, has met only those that have had a job since.
+			if o.table == t || kind == schema.HoldOrder && t.through >= 0 {
+				o.moved = append(o.moved, t)
+			}
+		}
+	}
 }

@@ -73,7 +73,7 @@ func (w *world) checkOverdue() {
 func (w *world) shownFiles(t *table) []verdict.Finding {
 	partition, err := w.observer().Open(context.Background(), t.Table.Table)
 	w.Must(err)
-	files, _, err := explain.Files(context.Background(), w.Engine(settings.Text{}, nil).Deps, partition, func(f verdict.Finding) bool { return !f.EligibleAt.IsZero() })
+	files, _, err := explain.Files(context.Background(), w.Engine(settings.Text{}, nil).Deps, partition, func(f verdict.Finding) bool { return f.KeptBy != "" || f.Reclaimable })
 	w.Must(err)
 	return files
 }
@@ -81,7 +81,7 @@ func (w *world) shownFiles(t *table) []verdict.Finding {
 // checkDate relies on no habit restoring a file or raising a retention.
 func (w *world) checkDate(t *table, last, tonight verdict.Finding) {
 	// An event's time is not exactly its blob's.
-	if last.State == tonight.State && tonight.EligibleAt.Sub(last.EligibleAt) > 2*time.Second {
+	if last.State == tonight.State && !last.EligibleAt.IsZero() && tonight.EligibleAt.Sub(last.EligibleAt) > 2*time.Second {
 		w.Fatalf("%s: a date has moved, though nothing needs the file again\n%+v\n%+v", t.Path, last, tonight)
 	}
 }
@@ -106,6 +106,11 @@ func (w *world) wanted(blob string) bool {
 				first = min(first, max(pin.version-1, 0))
 			} else if t.source != "" && strings.HasPrefix(blob, t.source+"/") { // nobody can say what a reader of the old log needs
 				return true
+			}
+		}
+		for _, s := range w.streams {
+			if s.table == t && time.Since(s.lastBatchAt) < streamGrace {
+				first = min(first, max(s.needsFrom()-1, 0)) // its checkpoint does not say whether it reads the change feed
 			}
 		}
 		if _, needed := t.needSince(first, blob, 0); needed {

@@ -50,6 +50,7 @@ var (
 		"append", "overwrite", "overwrite", "delete", "delete undated", "delete dated back", "delete by vector", "restore", "restore", "burst",
 		"checkpoint", "checkpoint", "lying checkpoint", "clean log", "clone", "unannounced", "unannounced clone", "stage", "retention", "foreign",
 		"drop", "rename", "other vacuum", "replace", "change schema", "replace by clone", "killed task", "delete dated ahead", "redirect", "unreadable", "expire log",
+		"batch", "land",
 	}
 	commands = []string{"hold", "pin", "pin", "policy", "policy", "release"}
 	manual   = []string{"dry run", "vacuum", "sync", "rebuild", "forget"}
@@ -96,6 +97,8 @@ var themes = map[string]*rapid.Generator[[]step]{
 	"nested":   stepsAbout([]string{"a", "a/p=n"}, "unannounced", "unannounced", "overwrite", "restore", "days", "catch up"),
 	"orders":   stepsAbout([]string{"a", "b"}, "clone", "overwrite", "overwrite", "pin", "policy", "hold", "release", "release", "days", "catch up"),
 	"replaces": stepsAbout([]string{"a", "a", "b"}, "replace", "replace", "change schema", "replace by clone", "expire log", "pin", "days", "catch up"),
+	"unasked":  stepsAbout([]string{"a", "a", "b"}, "unannounced clone", "batch", "batch", "overwrite", "overwrite", "land", "vacuum", "days", "days", "catch up"),
+	"moves":    stepsAbout([]string{"a", "b", "c d"}, "rename", "rename", "drop", "hold", "pin", "clone", "replace", "overwrite", "days", "catch up"),
 	"scans":    stepsAbout([]string{"b"}, "overwrite", "delete", "restore", "scan", "pin", "checkpoint", "lose rows", "lose rows", "lose table", "days", "work"),
 }
 
@@ -119,6 +122,7 @@ var anyConditions = rapid.Custom(func(t *rapid.T) conditions {
 			GatheredBytes: uniform([]int{0, 0, 0, 0, 0, 600}).Draw(t, "gathered"),
 			Candidates:    uniform([]int{0, 0, 3}).Draw(t, "candidates"),
 		},
+		Relist:   uniform([]time.Duration{0, 0, rig.Day}).Draw(t, "relist"),
 		Discover: bit.Draw(t, "discover"),
 		Before:   uniform([]int{0, 0, 5, 10}).Draw(t, "before"),
 	}
@@ -162,7 +166,7 @@ func playHistory(t tester, c conditions, history []step) *world {
 	for _, step := range history[:w.Before] {
 		w.playBeforeInstalling(step)
 	}
-	w.started = true
+	w.started, w.installedAt = true, time.Now()
 	for _, step := range history[w.Before:] {
 		w.play(step)
 	}

@@ -55,6 +55,9 @@ type world struct {
 	ambush      *ambush
 	orders      []*order
 	outages     []outage
+	streams     []*stream
+	// installedAt is when the product began to run.
+	installedAt time.Time
 	losses
 	// waiting are the data files that the last night found in storage.
 	waiting map[string]wait
@@ -263,7 +266,7 @@ func (w *world) work(number int, share float64) {
 }
 
 func (w *world) startJob(number int, task engine.Task) {
-	r := &run{place: strings.TrimPrefix(task.Table, "lake/"), search: task.Search}
+	r := &run{place: strings.TrimPrefix(task.Table, "lake/")}
 	ctx := r.context()
 	var next []engine.Task
 	w.invoke(number, func(in *instance) (_ []engine.Task, err error) {
