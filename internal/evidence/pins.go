@@ -33,8 +33,9 @@ type Pin struct {
 	keepsAll bool
 	// moved is a stream's place, if that is not the one that the ledger has.
 	moved *schema.StreamState
-	// found means that it stands for a stream which nobody pinned. Its version From was committed at fromTime, if that is known.
-	found    bool
+	// found means that it stands for a stream which nobody pinned.
+	found bool
+	// fromTime is when the version From was committed, if that is known.
 	fromTime time.Time
 }
 
@@ -76,8 +77,29 @@ func LoadPins(ctx context.Context, deps job.Deps, orders *ledger.Orders, table a
 		}
 		pins = append(pins, pin)
 	}
-	return pins, nil
+	return pins, pins.dateReaders(ctx, deps.Lake.Root(table))
 }
+
+// dateReaders learns when each reader's version was committed. A file that had left the table by then is of no use to it.
+func (pins Pins) dateReaders(ctx context.Context, root blobstore.Root) error {
+	var commits []string
+	for _, pin := range pins {
+		if pin.Kind != schema.VersionPin {
+			commits = append(commits, commitName(pin.From))
+		}
+	}
+	if len(commits) == 0 {
+		return nil
+	}
+	slices.Sort(commits)
+	stored, err := root.Look(ctx, slices.Compact(commits))
+	for i := range pins {
+		pins[i].fromTime = stored[commitName(pins[i].From)].WrittenAt
+	}
+	return err
+}
+
+func commitName(version int64) string { return fmt.Sprintf("%s/%020d.json", delta.LogFolder, version) }
 
 // ReadStream reads where the stream whose checkpoint is in folder stands in the table with that id.
 func ReadStream(ctx context.Context, lake blobstore.Lake, folder address.Table, id string) (schema.StreamState, error) {
@@ -210,7 +232,7 @@ func (p *Pin) risk(ctx context.Context, root blobstore.Root, facts schema.Delta,
 		return schema.Warning{From: now, Text: fmt.Sprintf("%s keeps its files, but the log has been cleaned up, so version %d can no longer be read; "+
 			"restore the log, or run `%s`", p, p.From, p.Release())}, err
 	}
-	name := fmt.Sprintf("%s/%020d.json", delta.LogFolder, next)
+	name := commitName(next)
 	found, err := root.Look(ctx, []string{name})
 	cleanedAt := cmp.Or(found[name].WrittenAt, now).Add(facts.LogRetention)
 	if !p.Until.IsZero() && p.Until.Before(cleanedAt) {

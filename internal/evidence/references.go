@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"path"
 	"slices"
@@ -131,7 +130,7 @@ func EndsAt(ctx context.Context, root blobstore.Root, at delta.Position) (bool, 
 	if at.File == "" {
 		return false, nil
 	}
-	next, err := root.Look(ctx, []string{fmt.Sprintf("%s/%020d.json", delta.LogFolder, at.Version+1)})
+	next, err := root.Look(ctx, []string{commitName(at.Version + 1)})
 	if err != nil || len(next) > 0 {
 		return false, err
 	}

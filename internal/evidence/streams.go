@@ -67,17 +67,12 @@ func (e *Logs) readStreams(ctx context.Context, root blobstore.Root, latest *del
 		if hasPin || !e.At.Before(until) || place.Version > latest.Position.Version {
 			continue
 		}
-		commit := fmt.Sprintf("%s/%020d.json", delta.LogFolder, place.Version)
-		stored, err := root.Look(ctx, []string{commit})
-		if err != nil {
-			return nil, err
-		}
 		order := schema.Order{
 			ID: root.Table.String() + " " + place.Folder.String(), Kind: schema.StreamPin, Tables: root.Table.String(), Stream: place.Folder.String(), Until: until,
 		}
-		pins = append(pins, Pin{Order: &ledger.Order{Order: order}, From: place.Version, found: true, fromTime: stored[commit].WrittenAt})
+		pins = append(pins, Pin{Order: &ledger.Order{Order: order}, From: place.Version, found: true})
 	}
-	return pins, nil
+	return pins, pins.dateReaders(ctx, root)
 }
 
 // placesIn reads anew where the known streams stand in the table whose log has had those ids. One that cannot be read stays where it was.

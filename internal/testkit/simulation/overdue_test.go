@@ -92,7 +92,11 @@ func (w *world) retentionOf(t *table) time.Duration { return max(t.Retention, w.
 // A log that is gone may yet be restored, so what it needed waits once more.
 func (w *world) wanted(blob string) bool {
 	for _, t := range w.dropped {
-		if time.Since(t.droppedAt) < w.retentionOf(t) && t.has(t.versions[t.Version].needs, blob) {
+		// Nor can anybody say that a reader had no use for it, until that has moved on to a later commit.
+		readerIsNear := slices.ContainsFunc(w.binding(schema.ReaderPin, t.Path, 0), func(pin *order) bool {
+			return pin.table != nil && pin.table.versions[pin.version].at.Sub(t.droppedAt) < w.Relist
+		})
+		if (readerIsNear || time.Since(t.droppedAt) < w.retentionOf(t)) && t.has(t.versions[t.Version].needs, blob) {
 			return true
 		}
 	}

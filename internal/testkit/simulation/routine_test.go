@@ -94,7 +94,7 @@ func TestEveryDeadFileGoes(t *testing.T) {
 		"the table's birth is cleaned up":         {Habits: []string{"overwrite", "change schema", "keep the log for 2 days"}, Days: 40, InstalledOn: 14},
 		"a stream is abandoned":                   {Habits: []string{"overwrite now and then", "abandon a stream"}, Days: 40},
 		"a removal is dated years ahead":          {Habits: []string{"date a delete ahead", "overwrite", "allow redirects"}, Days: 30},
-		"a pinned clone on a mount is made anew":  {Habits: []string{"overwrite another table", "pin a mounted clone"}, Days: 30},
+		"a pinned clone on a mount is made anew":  {Habits: []string{"overwrite another table", "pin a mounted clone", "overwrite now and then"}, Days: 30},
 		"an unreadable log takes a clone's place": {Habits: []string{"overwrite", "leave an unreadable log"}, Days: 30},
 	} {
 		t.Run(name, func(t *testing.T) {
