@@ -107,9 +107,10 @@ func (t *Totals) ClonesNotified() { t.PendingWork.Clones = false }
 func (t *Totals) ForgetNotification() { t.NotifiedPresence = "" }
 
 // forgetLog voids what is known of a broken log, in the totals and in the rows. Its ids, its birth
-// and the shapes of its folders stay, so that what it left behind is known for the table's.
+// and the shapes of its folders stay, so that what it left behind is known for the table's. So do the
+// names that it reached through mounts, whose files wait like any others that it needed.
 func (t *Totals) forgetLog(now time.Time) {
-	t.Delta, t.Findings = Delta{Epoch: now.UnixNano(), IDs: t.Delta.IDs.With(t.Delta.ID).Broken()}, nil
+	t.Delta, t.Findings = Delta{Epoch: now.UnixNano(), IDs: t.Delta.IDs.With(t.Delta.ID).Broken(), Mounted: t.Delta.Mounted}, nil
 	t.Layout.PartitionColumns, t.Layout.KnownFrom, t.Layout.KnownSince = nil, 0, time.Time{}
 }
 

@@ -41,3 +41,26 @@ func TestKnownHistories(t *testing.T) {
 		})
 	}
 }
+
+// The figures once counted such files as kept, while the vacuum took them.
+func TestWhatAMountedCloneNeededWaitsOnceItIsMadeAnew(t *testing.T) {
+	const eightDays, mountedInNewLog = 2, 13
+	history := []step{
+		do("append", "a", 0), do("clone", "b", mountedInNewLog), do("overwrite", "a", 0), do("catch up", "", 0), do("days", "", eightDays),
+		do("catch up", "", 0), do("replace by clone", "b", mountedInNewLog), do("catch up", "", 0), do("vacuum", "a", 0),
+	}
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, conditions{Instances: 1, Slice: time.Minute, FloorDays: 7})
+		defer w.end(t)
+		w.started = true
+		for _, s := range history {
+			w.play(s)
+		}
+		if w.deleted.Files > 0 {
+			t.Errorf("%d files went at once", w.deleted.Files)
+		}
+		if w.checkAtRest(); w.deleted.Files == 0 {
+			t.Error("no file went in the end")
+		}
+	})
+}
