@@ -154,8 +154,8 @@ func (w *world) calledStuck(t *table) bool {
 
 // freeStuckFiles does what the warning says.
 func (w *world) freeStuckFiles(t *table) {
-	hasUndatable := slices.ContainsFunc(t.written, func(file string) bool {
-		blob, err := w.blobs.Stat(context.Background(), t.blob(file))
+	hasUndatable := slices.ContainsFunc(w.blobs.Names(t.Prefix()), func(name string) bool {
+		blob, err := w.blobs.Stat(context.Background(), name)
 		return err == nil && t.undatable(blob)
 	})
 	if !hasUndatable || !w.calledStuck(t) || w.Row(t.Table.Table).Status != schema.StatusOK {

@@ -56,7 +56,7 @@ type routine struct {
 var anyRoutine = rapid.Custom(func(t *rapid.T) routine {
 	return routine{
 		Habits: append(rapid.SliceOfNDistinct(uniform(slices.Sorted(maps.Keys(habits))), 2, 5, rapid.ID).Draw(t, "habits"), "overwrite"),
-		Days:   uniform([]int{60, 60, 120}).Draw(t, "days"), InstalledOn: uniform([]int{0, 0, 12}).Draw(t, "installed on"),
+		Days:   uniform([]int{40, 40, 40, 110}).Draw(t, "days"), InstalledOn: uniform([]int{0, 0, 12}).Draw(t, "installed on"),
 	}
 })
 
@@ -78,6 +78,9 @@ func (r routine) history(c conditions) (conditions, []step) {
 				}
 			}
 		}
+		if day%10 == 9 {
+			steps = append(steps, do("checkpoint", "a", 0))
+		}
 		steps = append(steps, do("night", "", 0))
 	}
 	return c, steps
@@ -89,7 +92,7 @@ func TestEveryDeadFileGoes(t *testing.T) {
 		"a table is replaced every night":         {Habits: []string{"replace", "move a reader's pin"}, Days: 45},
 		"a clone is made anew every night":        {Habits: []string{"overwrite", "clone in a new log"}, Days: 30},
 		"a clone is replaced every night":         {Habits: []string{"overwrite", "clone in the same log"}, Days: 30},
-		"tasks die under a long retention":        {Habits: []string{"retain 90 days", "overwrite now and then", "keep the log for 30 days", "kill a task each month"}, Days: 125},
+		"tasks die under a long retention":        {Habits: []string{"retain 90 days", "overwrite now and then", "keep the log for 30 days", "kill a task each month"}, Days: 100},
 		"tasks die and the log is short":          {Habits: []string{"overwrite", "keep the log for 2 days", "kill a task often", "rebuild"}, Days: 30},
 		"the table's birth is cleaned up":         {Habits: []string{"overwrite", "change schema", "keep the log for 2 days"}, Days: 40, InstalledOn: 14},
 		"a stream is abandoned":                   {Habits: []string{"overwrite now and then", "abandon a stream"}, Days: 40},

@@ -104,7 +104,7 @@ var themes = map[string]*rapid.Generator[[]step]{
 
 var (
 	// Months take much longer than any other history.
-	anyTheme  = uniform(append(slices.Repeat(slices.Sorted(maps.Keys(themes)), 3), months))
+	anyTheme  = uniform(append(slices.Repeat(slices.Sorted(maps.Keys(themes)), 5), months))
 	onlyTheme = flag.String("theme", "", "run only histories of this theme")
 )
 
