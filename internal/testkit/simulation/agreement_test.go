@@ -107,6 +107,8 @@ func (in inquiry) compareCommands(table address.Table) []verdict.Finding {
 // same ends the test unless a command says of a file what files does.
 func (in inquiry) same(table address.Table, command string, listed, other verdict.Finding) {
 	sameDate := listed.EligibleAt.Sub(other.EligibleAt).Abs() < time.Second // storage keeps whole seconds
+	// The ledger's commands stop reading at a blocker, and so may give a date for a file that inspect knows to be needed.
+	sameDate = sameDate || listed.KeptBy == classify.KeptByBlocker && other.EligibleAt.IsZero()
 	sameVerdict := listed.State == other.State && listed.Reclaimable == other.Reclaimable && listed.KeptBy == other.KeptBy
 	if listed.Path != other.Path || listed.Bytes != other.Bytes || !sameDate || !sameVerdict {
 		in.Fatalf("%s: files and %s disagree\n%+v\n%+v", table, command, listed, other)
