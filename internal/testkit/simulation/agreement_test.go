@@ -204,16 +204,16 @@ func (w *world) inspectMisses(t *table, file string) bool {
 
 func (in inquiry) compareInspect(table address.Table, files []verdict.Finding, excused func(path string) bool) {
 	options := inspect.Options{VacuumSettings: in.engine.Settings.VacuumFor(table), Now: in.Now(), Files: true, StreamGrace: streamGrace}
-	partition, err := in.engine.Ledger.OpenKnown(context.Background(), table)
-	in.Must(err)
-	// The search runs only once a file is due, so inspect is given the streams that have been found so far.
-	for found, err := range in.engine.Ledger.FoundStreams(context.Background(), partition.Totals().Delta.ID) {
-		in.Must(err)
-		options.Streams = append(options.Streams, found)
-	}
 	for _, other := range in.tables {
 		if other != table {
 			options.Others = append(options.Others, in.Root(other.Path))
+		}
+		partition, err := in.engine.Ledger.OpenKnown(context.Background(), other)
+		in.Must(err)
+		// The search runs only once a file is due, so inspect is given the streams that have been found so far.
+		for found, err := range in.engine.Ledger.FoundStreams(context.Background(), partition.Totals().Delta.ID) {
+			in.Must(err)
+			options.Streams = append(options.Streams, found)
 		}
 	}
 	report, err := inspect.Table(context.Background(), in.Root(table.Path), options)

@@ -128,12 +128,16 @@ var anyConditions = rapid.Custom(func(t *rapid.T) conditions {
 	}
 })
 
+func TestMain(m *testing.M) {
+	// A history is a chain of tiny steps on a tiny heap: more threads and frequent collections only cost time.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(800)
+	m.Run()
+}
+
 func TestHistories(t *testing.T) {
 	var histories, deleted int64
 	reached := map[string]int{}
-	// A history is a chain of tiny steps on a tiny heap: more threads and frequent collections only cost time.
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	rapid.Check(t, func(t *rapid.T) {
 		conditions, theme := anyConditions.Draw(t, "conditions"), cmp.Or(*onlyTheme, anyTheme.Draw(t, "theme"))
 		var history []step
