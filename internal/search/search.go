@@ -24,6 +24,8 @@ type Searcher struct {
 
 	mu       sync.Mutex // held for a whole search, whose outcome the other tables wait for
 	outcomes map[address.Table]Outcome
+	// searched means that it has done more than rely on an earlier search. A job of the app does that once.
+	searched bool
 }
 
 // Outcome is what is known of a container.
@@ -55,7 +57,8 @@ func (s *Searcher) Ensure(ctx context.Context, j *job.Job, since time.Time) (out
 	container := j.Root.Table.At("")
 	outcome, known := s.outcomes[container]
 	incomplete := outcome.Covers.IsZero()
-	if known && (incomplete || !outcome.Covers.Before(since) || !s.ByCommand) {
+	hadItsTurn := s.searched && !s.ByCommand
+	if known && (incomplete || !outcome.Covers.Before(since) || hadItsTurn) {
 		return outcome, nil
 	}
 	if outcome, err = s.search(ctx, j, since); err != nil {
@@ -107,6 +110,7 @@ func (s *Searcher) search(ctx context.Context, j *job.Job, since time.Time) (_ O
 	if err := p.save(ctx, true); err != nil || p.overtaken && !s.ByCommand {
 		return Outcome{}, err
 	}
+	s.searched = true
 	return p.run(ctx)
 }
 

@@ -1,9 +1,12 @@
 package simulation
 
 import (
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/deltaledger/deltaledger/internal/job"
 )
 
 // do is a step that has ended before the next begins.
@@ -62,5 +65,16 @@ func TestWhatAMountedCloneNeededWaitsOnceItIsMadeAnew(t *testing.T) {
 		if w.checkAtRest(); w.deleted.Files == 0 {
 			t.Error("no file went in the end")
 		}
+	})
+}
+
+// The search that served the first plan once had to serve every later one, so the vacuum never got past the pinned files.
+func TestYoungerFilesBehindPinnedOnesGetASearchOfTheirOwn(t *testing.T) {
+	const eightDays, threeFiles = 2, 2
+	week := []step{do("overwrite", "a", 0), do("days", "", eightDays), do("catch up", "", 0)}
+	pinned := []step{do("append", "a", threeFiles), do("catch up", "", 0), do("pin", "a", 0)}
+	history := slices.Concat(pinned, week, []step{do("days", "", 0), do("overwrite", "a", 0), do("days", "", eightDays), do("scan", "a", 0)})
+	synctest.Test(t, func(t *testing.T) {
+		playHistory(t, conditions{Instances: 1, Slice: time.Minute, FloorDays: 7, Limits: job.Limits{Candidates: 3}}, history)
 	})
 }
