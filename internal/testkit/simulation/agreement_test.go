@@ -48,7 +48,7 @@ func (w *world) checkAgreement() {
 		files := asked.compareCommands(table)
 		// Inspect asks only about the files that are stored here, so it cannot see that a clone has lost one of its source's.
 		if t := w.tables[table.Path]; t.source == "" || !t.misleads() && !t.broken {
-			asked.compareInspect(table, files)
+			asked.compareInspect(table, files, func(path string) bool { return w.inspectMisses(t, path) })
 		}
 	}
 }
@@ -107,6 +107,8 @@ func (in inquiry) compareCommands(table address.Table) []verdict.Finding {
 // same ends the test unless a command says of a file what files does.
 func (in inquiry) same(table address.Table, command string, listed, other verdict.Finding) {
 	sameDate := listed.EligibleAt.Sub(other.EligibleAt).Abs() < time.Second // storage keeps whole seconds
+	// The ledger's commands stop reading at a blocker, and so may give a date for a file that inspect knows to be needed.
+	sameDate = sameDate || listed.KeptBy == classify.KeptByBlocker && other.EligibleAt.IsZero()
 	sameVerdict := listed.State == other.State && listed.Reclaimable == other.Reclaimable && listed.KeptBy == other.KeptBy
 	if listed.Path != other.Path || listed.Bytes != other.Bytes || !sameDate || !sameVerdict {
 		in.Fatalf("%s: files and %s disagree\n%+v\n%+v", table, command, listed, other)
@@ -183,16 +185,42 @@ func (in inquiry) comparePage(table address.Table, files []verdict.Finding) {
 	}
 }
 
-func (in inquiry) compareInspect(table address.Table, files []verdict.Finding) {
-	options := inspect.Options{VacuumSettings: in.engine.Settings.VacuumFor(table), Now: in.Now(), Files: true}
+// inspectMisses reports whether a file's verdict rests on old commits that inspect does not read: a removal that was dated
+// ahead and is not the file's last, or what a clone's checkpoint lost, for which the ledger keeps all of the source's vectors.
+func (w *world) inspectMisses(t *table, file string) bool {
+	for _, clone := range w.tables {
+		if clone.source == t.Path && clone.misleads() && classify.IsVector(file) {
+			return true
+		}
+	}
+	namings := 0
+	for _, v := range t.versions {
+		if v.names[file] {
+			namings++
+		}
+	}
+	return t.datedAhead[file] && namings > 2
+}
+
+func (in inquiry) compareInspect(table address.Table, files []verdict.Finding, excused func(path string) bool) {
+	options := inspect.Options{VacuumSettings: in.engine.Settings.VacuumFor(table), Now: in.Now(), Files: true, StreamGrace: streamGrace}
 	for _, other := range in.tables {
 		if other != table {
 			options.Others = append(options.Others, in.Root(other.Path))
+		}
+		partition, err := in.engine.Ledger.OpenKnown(context.Background(), other)
+		in.Must(err)
+		// The search runs only once a file is due, so inspect is given the streams that have been found so far.
+		for found, err := range in.engine.Ledger.FoundStreams(context.Background(), partition.Totals().Delta.ID) {
+			in.Must(err)
+			options.Streams = append(options.Streams, found)
 		}
 	}
 	report, err := inspect.Table(context.Background(), in.Root(table.Path), options)
 	in.Must(err)
 	for _, file := range slices.Concat(files, report.Files) {
-		in.same(table, "inspect", find(files, file.Path), find(report.Files, file.Path))
+		if !excused(file.Path) {
+			in.same(table, "inspect", find(files, file.Path), find(report.Files, file.Path))
+		}
 	}
 }

@@ -16,7 +16,11 @@ import (
 // places are where tables can be. The last two lie inside others, and one of them in a partition that "a" writes to.
 var places = []string{"a", "b", "c d", "a/p=n", "b/zz/k"}
 
-const lakeURL = "abfss://lake@memory.dfs.core.windows.net"
+// A clone names its source's files in one of these ways.
+const (
+	lakeURL  = "abfss://lake@memory.dfs.core.windows.net"
+	mountURL = "dbfs:/mnt/lake"
+)
 
 // table is a writer's table, with the truth about its files.
 type table struct {
@@ -30,6 +34,10 @@ type table struct {
 	vectors  map[string]string // file, by pathOrInlineDv
 	staged   []string          // written, not yet committed
 	stagedAt time.Time
+	// landed is a file that was written elsewhere, to be renamed into the table.
+	landed string
+	// stagedUnseen means that nothing can show when the staged files arrived.
+	stagedUnseen bool
 	// ruledAt is when the retention last changed, and source what it was cloned from.
 	ruledAt time.Time
 	source  string
@@ -38,7 +46,14 @@ type table struct {
 	// silent means that it has raised no event yet.
 	silent bool
 	// broken means that a file of it went in a way that no vacuum could prevent.
-	broken bool
+	broken    bool
+	droppedAt time.Time
+	// ids are the metaData ids that its log has had.
+	ids []string
+	// datedAhead are the files whose removal has a time years ahead.
+	datedAhead fileSet
+	// redirectedAt is when the redirect came into force, if one is.
+	redirectedAt time.Time
 	record
 	notice
 }
@@ -59,7 +74,7 @@ func (t *table) has(files fileSet, blob string) bool {
 }
 
 func (t *table) note(files fileSet, spelled string, vector *devlake.Vector) {
-	path, _ := url.PathUnescape(strings.TrimPrefix(spelled, lakeURL))
+	path, _ := url.PathUnescape(strings.TrimPrefix(strings.TrimPrefix(spelled, lakeURL), mountURL))
 	if files[path] = true; vector != nil {
 		files[t.vectors[vector.PathOrInlineDv]] = true
 	}
@@ -106,8 +121,9 @@ func (t *table) removing(adds []devlake.Add) (actions []devlake.Action) {
 }
 
 func (w *world) newTable(place string, sparkStyle bool) *table {
-	t := &table{Table: w.NewTable(place), vectors: map[string]string{}, omitted: map[string]bool{}, record: record{through: -1, lostRows: map[string]bool{}}}
-	t.Meta.PartitionColumns = []string{"p"}
+	t := &table{Table: w.NewTable(place), vectors: map[string]string{}, omitted: map[string]bool{}, datedAhead: fileSet{}, record: record{through: -1, lostRows: map[string]bool{}}}
+	t.Meta.PartitionColumns, t.ids = []string{"p"}, []string{t.Meta.ID}
+	w.clearUnreadable(place)
 	if sparkStyle {
 		t.Publish = w.publishByRename
 	}
@@ -156,10 +172,12 @@ func (w *world) write(kind, place string, n int) {
 	defer func() { w.Quiet = false }()
 	sources := slices.DeleteFunc(slices.Clone(places), func(from string) bool { return w.tables[from] == nil || from == place })
 	switch {
+	case kind == "unreadable":
+		w.makeUnreadable(t)
 	case !isNew:
 		w.change(t, kind, n)
 	case strings.HasSuffix(kind, "clone") && len(sources) > 0:
-		w.clone(t, w.tables[sources[n%len(sources)]])
+		w.clone(t, w.tables[sources[n%len(sources)]], n >= 12)
 	default:
 		t.commit("CREATE", w.newFiles(t, 1+n%3)...)
 	}
@@ -203,8 +221,33 @@ func (w *world) change(t *table, kind string, n int) {
 			actions = append(actions, rig.Add(add.Path, vector))
 		}
 		t.commit("DELETE", actions...)
+	case "delete dated ahead":
+		actions := t.removing(some)
+		for _, action := range actions {
+			action.Remove.DeletionTimestamp += (1000 * rig.Day).Milliseconds()
+			t.note(t.datedAhead, action.Remove.Path, action.Remove.DeletionVector)
+		}
+		t.commit("DELETE", actions...)
+	case "replace":
+		t.commit("CREATE OR REPLACE TABLE", slices.Concat(w.newIdentity(t), t.removing(live), w.newFiles(t, 1+n%2))...)
+	case "change schema": // as delta-rs does it
+		t.Meta.CreatedTime = time.Now().UnixMilli()
+		t.commit("WRITE", append(w.newFiles(t, 1), devlake.Action{MetaData: t.Meta})...)
+	case "replace by clone":
+		w.replaceByClone(t, n)
+	case "killed task":
+		w.Quiet, w.eventsMissed = true, true
+		w.newFiles(t, 1)
+	case "redirect":
+		t.redirect(n%2 == 1)
+	case "expire log":
+		w.expireLog(t, time.Duration(n)*rig.Day)
+	case "batch":
+		w.runBatch(t, n)
 	case "restore":
 		w.restore(t, t.versions[n%len(t.versions)])
+	case "land":
+		w.land(t)
 	case "stage":
 		w.stage(t)
 	case "foreign":
@@ -217,7 +260,7 @@ func (w *world) change(t *table, kind string, n int) {
 	case "clean log":
 		t.cleanLog(n)
 	case "retention":
-		days := []int{0, 1, 7, 30}[n%4]
+		days := []int{0, 1, 7, 30, 90}[n%5]
 		t.Meta.Configuration["delta.deletedFileRetentionDuration"] = fmt.Sprintf("interval %d days", days)
 		t.Retention, t.ruledAt = time.Duration(days)*rig.Day, time.Now()
 		t.commit("SET TBLPROPERTIES", devlake.Action{MetaData: t.Meta})
@@ -230,14 +273,17 @@ func (w *world) change(t *table, kind string, n int) {
 	}
 }
 
-func (w *world) clone(t, source *table) {
-	var adds []devlake.Action
+func (w *world) clone(t, source *table, mounted bool, first ...devlake.Action) {
+	adds, root := first, lakeURL
+	if mounted {
+		root = mountURL
+	}
 	for _, add := range source.live() {
 		if path, _ := url.PathUnescape(add.Path); source.source == "" && w.exists(source.blob(path)) {
-			adds = append(adds, rig.Add(lakeURL+"/"+rig.Spell(source.blob(path)), nil))
+			adds = append(adds, rig.Add(root+"/"+rig.Spell(source.blob(path)), nil))
 		}
 	}
-	t.source, t.notice = source.Path, notice{clonedAt: time.Now(), inSearch: w.Discover && !w.started}
+	t.source, t.clonedAt, t.toldAt = source.Path, time.Now(), time.Time{}
 	t.commit("CLONE", adds...)
 }
 
@@ -280,8 +326,22 @@ func (w *world) stage(t *table) {
 	for _, path := range t.staged {
 		adds = append(adds, rig.Add(path, nil))
 	}
-	if t.staged = nil; time.Since(t.stagedAt) < grace-time.Minute {
+	if t.staged, t.stagedUnseen = nil, false; time.Since(t.stagedAt) < grace-time.Minute {
 		t.commit("WRITE", adds...)
+	}
+}
+
+// land writes a file outside any table, or stages the one that has lain there by renaming it.
+func (w *world) land(t *table) {
+	if t.landed == "" {
+		t.landed = fmt.Sprintf("part-%d.parquet", w.next())
+		w.PutFiller("landing/"+t.landed, rig.FileBytes)
+	} else if t.staged == nil {
+		from, to := "landing/"+t.landed, t.blob(t.landed)
+		w.blobs.Move(from, to)
+		w.Raise(func(r *devlake.Raiser) devlake.Event { return r.Renamed(from, to, time.Now()) })
+		t.staged, t.stagedAt, t.stagedUnseen = []string{t.landed}, time.Now(), t.through < 0
+		t.written, t.landed = append(t.written, t.landed), ""
 	}
 }
 
@@ -324,6 +384,9 @@ func (w *world) drop(t *table, how int) {
 	if how == 2 {
 		w.Raise(func(r *devlake.Raiser) devlake.Event { return r.FolderDeleted(t.Path, time.Now()) })
 	}
+	if t.Version >= 0 {
+		t.droppedAt, w.dropped = time.Now(), append(w.dropped, t)
+	}
 	maps.DeleteFunc(w.tables, func(_ string, other *table) bool { return other == t || how > 0 && t.Contains(other.Table.Table) })
 	w.othersDeleted = true
 }
@@ -331,7 +394,7 @@ func (w *world) drop(t *table, how int) {
 func (w *world) rename(t *table, to string) {
 	from := t.Path
 	nests := slices.ContainsFunc(places, func(place string) bool { return w.tables[place] != nil && strings.HasPrefix(place, t.Prefix()) })
-	if len(w.blobs.Names(to+"/")) > 0 || nests || t.source != "" {
+	if len(w.blobs.Names(to+"/")) > 0 || nests {
 		return
 	}
 	w.breakOthers(t)
@@ -339,7 +402,10 @@ func (w *world) rename(t *table, to string) {
 		w.blobs.Move(name, to+strings.TrimPrefix(name, from))
 	}
 	w.Raise(func(r *devlake.Raiser) devlake.Event { return r.FolderRenamed(from, to, time.Now()) })
+	w.carryOrders(t)
 	delete(w.tables, from)
 	t.Path, w.tables[to], w.othersDeleted = to, t, true
 	t.loseRecord() // the ledger knows a table by its place
+	t.clonedAt, t.toldAt = time.Now(), time.Time{}
+	w.moveStreams(from, to)
 }

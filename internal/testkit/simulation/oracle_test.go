@@ -3,6 +3,7 @@ package simulation
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -18,7 +19,8 @@ import (
 // product believes. It is excused only where no program could have known:
 //   - The commit or the order came inside the race window.
 //   - A checkpoint lost the file, and the commits that show it are gone from both the log and the ledger.
-//   - The file is needed by a clone that nothing has led the product to yet (see mustKnow).
+//   - The ledger lost the file's row, and only versions between the oldest retained one and the current one need it.
+//   - The file is needed by a clone or a stream that is newer than the last search, and was not announced (see mustKnow).
 
 // raceWindow is the time from a vacuum's last look at the orders and the logs to its delete.
 const raceWindow = (4 + 2*5) * maxLatency
@@ -57,6 +59,8 @@ func (w *world) objection(blob blobstore.Blob) string {
 		return "though the table is on hold"
 	case len(w.binding(ordersLost, place, raceWindow)) > 0:
 		return "though the orders are lost"
+	case w.tables[place].redirects(raceWindow):
+		return "though the table has moved"
 	}
 	for _, policy := range w.binding(schema.PolicyOrder, place, raceWindow) {
 		// The day is counted from when a delete is announced, which is a moment before it is made.
@@ -73,6 +77,11 @@ func (w *world) objection(blob blobstore.Blob) string {
 	return ""
 }
 
+// redirects reports whether there is a table, and a redirect has been in force on it for at least lag.
+func (t *table) redirects(lag time.Duration) bool {
+	return t != nil && !t.redirectedAt.IsZero() && time.Since(t.redirectedAt) >= lag
+}
+
 func (w *world) deletedWithin(place string, period time.Duration) int {
 	return len(slices.DeleteFunc(slices.Clone(w.deletedAt[place]), func(at time.Time) bool { return time.Since(at) > period }))
 }
@@ -82,16 +91,18 @@ func (w *world) objectionOf(t *table, blob blobstore.Blob) string {
 	name := blob.Name
 	// Storage shows the tables around a file. A clone counts once it is known, and a retention once a vacuum can have read it.
 	around := strings.HasPrefix(name, t.Prefix())
-	if !around && !strings.HasPrefix(w.vacuum.place, t.Prefix()) && !w.vacuum.mustKnow(t) {
+	if !around && !strings.HasPrefix(w.vacuum.place, t.Prefix()) && !w.mustKnow(t) {
 		return ""
 	}
 	if time.Since(t.ruledAt) < raceWindow || t.hides(name) {
 		return ""
 	}
-	if slices.Contains(t.staged, rig.Spell(strings.TrimPrefix(name, t.Prefix()))) && time.Since(blob.WrittenAt) < grace {
+	isStaged := slices.Contains(t.staged, rig.Spell(strings.TrimPrefix(name, t.Prefix())))
+	if isStaged && (time.Since(blob.WrittenAt) < grace || !t.stagedUnseen && time.Since(t.stagedAt) < grace-time.Second) {
 		return "which belongs to a write in flight"
 	}
-	if v, needed := t.needSince(w.oldestRetained(t, raceWindow), name, raceWindow); needed {
+	oldest := w.oldestRetained(t, raceWindow)
+	if v, needed := t.needSince(oldest, name, raceWindow); needed && !t.onlyLostRowShows(name, oldest) {
 		return fmt.Sprintf("which version %d of %s needs", v, t.Path)
 	}
 	if v, needed := t.needSince(t.oldest, name, raceWindow); needed && len(w.binding(schema.HoldOrder, t.Path, raceWindow)) > 0 {
@@ -109,7 +120,12 @@ func (w *world) objectionOf(t *table, blob blobstore.Blob) string {
 			return fmt.Sprintf("which a reader of %s needs from version %d on", t.Path, pin.version)
 		}
 	}
-	return ""
+	return w.objectionOfStreams(t, name)
+}
+
+// onlyLostRowShows reports whether a file's row was lost, and neither the current version nor the oldest retained one needs it.
+func (t *table) onlyLostRowShows(blob string, oldest int64) bool {
+	return t.lostRows[path.Base(blob)] && !t.has(t.versions[t.Version].needs, blob) && !t.has(t.versions[oldest].needs, blob)
 }
 
 // hides reports whether the oldest evidence that is left of a file is a checkpoint which lost it.

@@ -39,6 +39,7 @@ type world struct {
 	// mu is held by writers, and by whatever judges a delete.
 	mu      sync.Mutex
 	tables  map[string]*table
+	dropped []*table
 	counter int
 	// started is false while tables are written that are older than the installation.
 	started bool
@@ -54,7 +55,12 @@ type world struct {
 	ambush      *ambush
 	orders      []*order
 	outages     []outage
+	streams     []*stream
+	// installedAt is when the product began to run.
+	installedAt time.Time
 	losses
+	// waiting are the data files that the last night found in storage.
+	waiting map[string]wait
 
 	// vacuum is the run that sent the last batch of deletes.
 	vacuum     *run
@@ -77,6 +83,8 @@ type conditions struct {
 	FloorDays  int
 	Limits     job.Limits
 	Discover   bool
+	// Relist is RELIST_INTERVAL. With 0 no relist comes by itself, which would hide what events got wrong.
+	Relist time.Duration
 	// Before is how many steps come before the product is installed.
 	Before int
 
@@ -136,8 +144,10 @@ func (w *world) chance(number int, subject ...string) float64 {
 }
 
 func (w *world) settings() settings.Text {
-	// No relist comes by itself, or it would hide what events got wrong.
 	text := settings.Text{Mode: "delete", MinRetention: w.floor.String(), OrphanGrace: grace.String(), VacuumInterval: "0", RelistInterval: "5000d", AuditRetention: "5000d"}
+	if w.Relist > 0 {
+		text.RelistInterval = w.Relist.String()
+	}
 	if w.Discover {
 		text.Discover = "lake"
 	}
@@ -256,7 +266,7 @@ func (w *world) work(number int, share float64) {
 }
 
 func (w *world) startJob(number int, task engine.Task) {
-	r := &run{place: strings.TrimPrefix(task.Table, "lake/"), search: task.Search}
+	r := &run{place: strings.TrimPrefix(task.Table, "lake/")}
 	ctx := r.context()
 	var next []engine.Task
 	w.invoke(number, func(in *instance) (_ []engine.Task, err error) {
