@@ -182,3 +182,19 @@ func TestACommandShowsTheSearchsProgress(t *testing.T) {
 		t.Errorf("it showed %d names: %v", listed, err)
 	}
 }
+
+func TestATableThatOnlyAHoldMadeKnownIsCheckedForBecomingAClone(t *testing.T) {
+	s := sceneInMemory(t, settings.Text{})
+	s.Quiet = true
+	other := s.NewTable("zz")
+	other.Write()
+	protections["a hold"](s, other)
+	s.table.Write("first.parquet")
+	s.table.Remove("first.parquet")
+	vacuumers["the command"](s, 8) // which reads it while it is plain
+	s.table.Write("dead.parquet", "shared.parquet")
+	other.Replace(inMemoryLake + "t/shared.parquet")
+	s.table.Remove("dead.parquet", "shared.parquet")
+	vacuumers["the command"](s, 8)
+	s.wantStored("shared.parquet")
+}

@@ -204,7 +204,7 @@ func (p *pass) take(ctx context.Context, found, last Found) error {
 func (p *pass) checkFollowed(ctx context.Context, goOn func(context.Context) (bool, error)) (done bool, _ error) {
 	at, now := &p.record.Pass, p.Now()
 	var tables []address.Table
-	for _, entry := range p.registry.Select(schema.Registration.Adopted) {
+	for _, entry := range p.registry.Select(schema.Registration.Followed) {
 		seenAt := p.rows[entry.Table].ReconciledAt
 		leftToItsJobs := !p.ByCommand && !p.container.Table.Contains(entry.Table) && seenAt.After(p.since) && now.Sub(seenAt) < p.Interval
 		if !entry.Unread && !leftToItsJobs && p.Lake.Has(entry.Table.Account) && address.Compare(entry.Table, at.Checked) > 0 {
