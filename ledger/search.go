@@ -52,6 +52,14 @@ func (l *Ledger) VoidSearch(ctx context.Context, container address.Table) error 
 	return write(ctx, l.policy, searchPartition, []tablestore.Op{upsert(partitionOf(container), tablestore.Encode(new(schema.Search)))})
 }
 
+// NoteLogGone comes before the registry learns that a table has no log. If that was a clone, it may have moved.
+func (l *Ledger) NoteLogGone(ctx context.Context, entry schema.Registration) error {
+	if entry.Presence == schema.Dropped || len(entry.References) == 0 {
+		return nil
+	}
+	return l.VoidSearch(ctx, entry.Table.At(""))
+}
+
 func ignoreConflict(err error) error {
 	if _, conflict := errors.AsType[*tablestore.Conflict](err); conflict {
 		return nil

@@ -259,5 +259,8 @@ func (e *Engine) forget(ctx context.Context, table address.Table, empty bool) er
 		return &vacuum.Refusal{Reason: fmt.Sprintf("%s was a clone and has a %s, which keeps files of its source for as long as the ledger remembers them; "+
 			"if those may go, run `%s` first", table, noun(on[0].Kind), on[0].Release())}
 	}
+	if err := e.Ledger.NoteLogGone(ctx, registry.Entry(table)); err != nil {
+		return err
+	}
 	return e.Ledger.Forget(ctx, table, !empty && registry.Nests(table))
 }

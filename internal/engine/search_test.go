@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/engine"
+	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/internal/testkit/intercept"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
@@ -98,6 +99,35 @@ func TestACloneThatWasOnlyFoundIsLookedForAgainWhenItMoves(t *testing.T) {
 	for _, to := range [][2]string{{"raw/zz", "kept"}, {"kept", "raw/zz"}} {
 		s.Quietly(func() { s.Rename(to[0], to[1]) })
 		want(t, "what keeps the file", s.mustVacuum()["shared.parquet"].KeptBy, "clone")
+	}
+}
+
+func TestACloneThatMovesAfterTheSearchIsLookedForAgain(t *testing.T) {
+	for _, folder := range []string{inMemoryLake + "t/", "dbfs:/mnt/gold/t/", "dbfs:/mnt/gold/"} {
+		for _, how := range []string{"found", "synced", "forgotten"} {
+			t.Run(how+", naming "+folder, func(t *testing.T) {
+				s := sceneInMemory(t, settings.Text{})
+				s.twoDead()
+				clone := s.cloneQuietly("sandbox/copy", folder)
+				sync := func() {
+					_, err := s.shell().Sync(t.Context(), s.Container.At("sandbox"), job.Silent)
+					s.Must(err)
+				}
+				if how != "found" {
+					sync()
+				}
+				vacuumers["the command"](s, 8)
+				s.Quietly(func() { s.Rename("sandbox/copy", "team/copy") })
+				switch how {
+				case "synced":
+					sync()
+				case "forgotten":
+					s.Must(s.shell().Forget(t.Context(), clone.Table))
+				}
+				vacuumers["the command"](s, 0.1)
+				s.wantStored("shared.parquet")
+			})
+		}
 	}
 }
 

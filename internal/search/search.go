@@ -126,11 +126,13 @@ func (s *Searcher) retryAt(record schema.Search) time.Time {
 // forgetMovedClones reports whether a clone of the job's table has lost its log, and may be elsewhere in the container now.
 // The last search is then void, and one that was only found leaves the registry.
 func (p *pass) forgetMovedClones(ctx context.Context) (moved bool, _ error) {
-	for _, clone := range p.registry.Select(func(entry schema.Registration) bool {
-		hadLog := entry.Presence == schema.Found || entry.Presence == schema.Active
-		return hadLog && p.container.Table.Contains(entry.Table) && evidence.ReachOf(entry.Direct(), p.Root.Table) == evidence.Likely
-	}) {
-		if isTable, err := p.Lake.Root(clone.Table).IsTable(ctx); isTable || err != nil { // the vacuum meets that error too
+	clones := p.registry.Select(func(entry schema.Registration) bool {
+		hadLog := entry.Presence != "" && entry.Presence != schema.Dropped
+		return hadLog && p.container.Table.Contains(entry.Table) && evidence.ReachOf(entry, p.Root.Table) != evidence.Unrelated
+	})
+	hasLog := readEach(clones, func(clone schema.Registration) (bool, error) { return p.Lake.Root(clone.Table).IsTable(ctx) })
+	for i, clone := range clones {
+		if hasLog[i].value || hasLog[i].err != nil { // the vacuum meets that error too
 			continue
 		}
 		moved = true

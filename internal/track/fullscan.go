@@ -180,6 +180,11 @@ func (r *Tracker) register(ctx context.Context, presence schema.Presence, referr
 			return err
 		}
 	}
+	if presence == schema.Dropped {
+		if err := r.Ledger.NoteLogGone(ctx, r.registry.Entry(r.Root.Table)); err != nil {
+			return err
+		}
+	}
 	// A table that was listed before may have references that only its rows know.
 	_, err = r.Ledger.Amend(ctx, r.Root.Table, func(entry *schema.Registration) {
 		entry.Presence, entry.Unread = presence, entry.Unread && !r.Partition.Totals().ListedAt.IsZero()
