@@ -228,3 +228,20 @@ func TestATableThatOnlyAHoldMadeKnownIsCheckedForBecomingAClone(t *testing.T) {
 	vacuumers["the command"](s, 8)
 	s.wantStored("shared.parquet")
 }
+
+func TestAStreamThatMovesKeepsItsFilesInEveryPlanOfAVacuum(t *testing.T) {
+	s := sceneInMemory(t, deleting)
+	s.engine.Limits.Candidates = 1
+	s.table.Write("passed.parquet", "a.parquet", "b.parquet")
+	s.table.Remove("passed.parquet")
+	s.Quietly(func() { s.table.Stream("jobs/billing", 2, 2) })
+	s.Skip(4 * time.Hour)
+	s.table.Remove("a.parquet", "b.parquet")
+	s.deliver()
+	vacuumers["the app"](s, 6.9)
+	s.wantGone("t/passed.parquet")
+	s.Rename("jobs", "pipelines")
+	s.deliver()
+	vacuumers["the app"](s, 0.2) // within a day of the search and of the listing
+	s.wantStored("a.parquet", "b.parquet")
+}

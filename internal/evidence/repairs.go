@@ -34,6 +34,11 @@ func (r *Repairs) wake(table address.Table, work schema.PendingWork) {
 	r.woken[table] = work
 }
 
+// StreamGone reports whether a checkpoint is no longer where it was found.
+func (r *Repairs) StreamGone() bool {
+	return slices.ContainsFunc(r.endedStreams, func(ended endedStream) bool { return ended.gone })
+}
+
 // Apply carries the repairs out.
 func (r *Repairs) Apply(ctx context.Context, j *job.Job) error {
 	for _, read := range r.read {

@@ -68,6 +68,13 @@ func (s *Searcher) Ensure(ctx context.Context, j *job.Job, since time.Time) (out
 	return outcome, nil
 }
 
+// Forget has the next [Searcher.Ensure] ask the ledger again.
+func (s *Searcher) Forget() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	clear(s.outcomes)
+}
+
 func (s *Searcher) search(ctx context.Context, j *job.Job, since time.Time) (_ Outcome, err error) {
 	p := &pass{Job: j, Searcher: s, container: j.Root.At(""), since: since}
 	if p.record, err = j.Ledger.Search(ctx, p.container.Table); err != nil {

@@ -52,6 +52,9 @@ func (r *run) newPlan(ctx context.Context, candidates []ledger.Entry) (Plan, err
 		r.result.Waiting = gathered.Repairs.Work == schema.PendingWork{}
 		return Plan{}, nil
 	}
+	if r.Search != nil && gathered.Repairs.StreamGone() { // this plan still keeps its files, and the next needs another search
+		r.Search.Forget()
+	}
 	verdicts := verdict.Decide(gathered.Evidence, r.rules, sources.At)
 	plan := Plan{logs: gathered.Logs, decisions: make([]decision, len(verdicts))}
 	for i := range verdicts {
