@@ -20,7 +20,13 @@ type Order struct {
 	EndedBy string
 
 	globs settings.Globs
+	// firstAt and tableIDs take in the orders of the same name that it has replaced.
+	firstAt  time.Time
+	tableIDs schema.LogIDs
 }
+
+// Origin returns when a hold or a pin was first given under its name, and the ids of the tables that it has been given on.
+func (o *Order) Origin() (time.Time, schema.LogIDs) { return o.firstAt, o.tableIDs }
 
 // Active reports whether it is a hold or a pin that applies at now.
 func (o *Order) Active(now time.Time) bool {
@@ -163,12 +169,14 @@ func (o *Orders) Orphaned(t schema.Totals, now time.Time) *schema.Order {
 }
 
 func (o *Orders) add(stored schema.Order) error {
-	order, err := &Order{Order: stored}, error(nil)
+	order, err := &Order{Order: stored, firstAt: stored.At}, error(nil)
 	for _, earlier := range o.All {
 		if len(stored.Ends) > 0 && slices.Contains(stored.Ends, earlier.ID) && earlier.EndedAt.IsZero() {
 			earlier.EndedAt, earlier.EndedBy = stored.At, stored.By
+			order.firstAt, order.tableIDs = classify.Earliest(order.firstAt, earlier.firstAt), slices.Concat(order.tableIDs, earlier.tableIDs)
 		}
 	}
+	order.tableIDs = order.tableIDs.With(stored.TableID)
 	switch o.All = append(o.All, order); {
 	case stored.Kind == schema.PolicyOrder:
 		o.PolicyOrder = order

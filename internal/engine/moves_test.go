@@ -63,6 +63,17 @@ func TestHoldsAndPinsStayWithATableThatIsSetAside(t *testing.T) {
 			s.pass(1)
 			s.setAside(s.table)
 		},
+		"renamed, and the script of orders is run again": func(s *scene, protect func()) {
+			s.deliver()
+			protect()
+			s.setAside(s.table)
+			s.deliver()
+			s.pass(1)
+			moved := s.table.Table
+			s.table.Table = s.Container.At("t")
+			protect()
+			s.table.Table = moved
+		},
 		"copied, and deleted a day later": func(s *scene, protect func()) {
 			s.deliver()
 			protect()

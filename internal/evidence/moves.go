@@ -88,7 +88,7 @@ func (e *Logs) movedFrom(ctx context.Context, table address.Table, facts schema.
 	ids := facts.IDs.Current().With(facts.ID)
 	for _, path := range paths {
 		there := e.protectedLogs[path.table]
-		if !ids.Has(path.order.TableID) && !ids.Overlaps(there.IDs.With(there.ID)) {
+		if _, givenOn := path.order.Origin(); !ids.Overlaps(givenOn) && !ids.Overlaps(there.IDs.With(there.ID)) {
 			continue
 		}
 		if copied, err := stillHas(ctx, e.Lake.Root(path.table), there, ids); err != nil {
@@ -107,7 +107,8 @@ func (e *Logs) protectedBefore(table address.Table, epoch int64) (paths []protec
 		return nil
 	}
 	for _, order := range e.Orders.All {
-		wasHereFirst := epoch != 0 && order.At.After(time.Unix(0, epoch).Add(clockSlack))
+		firstAt, _ := order.Origin()
+		wasHereFirst := epoch != 0 && firstAt.After(time.Unix(0, epoch).Add(clockSlack))
 		if wasHereFirst || !order.Active(e.Now()) || order.Covers(table) {
 			continue
 		}
