@@ -141,6 +141,36 @@ func TestHoldsAndPinsStayWithATableThatIsSetAside(t *testing.T) {
 	}
 }
 
+func TestHoldsAndPinsStayWithATableThatIsRenamedOverLastMonthsBackup(t *testing.T) {
+	for kind, protect := range protections {
+		if kind == "a hold on a glob" { // which records no id
+			continue
+		}
+		t.Run(kind, func(t *testing.T) {
+			s := sceneInMemory(t, deleting)
+			s.NewTable("t_old").Write()
+			s.table.Write("a.parquet")
+			s.deliver()
+			s.pass(1)
+			protect(s, s.table)
+			s.table.Write()
+			s.table.Checkpoint()
+			s.table.CleanLog(1) // so that no commit shows it to be another log than the backup's
+			s.table.Remove("a.parquet")
+			s.deliver()
+			s.takeAway("t_old/")
+			s.setAside(s.table)
+			s.deliver()
+			s.pass(8)
+			s.pass(8)
+			s.wantStored("a.parquet")
+			s.releaseKeep()
+			s.pass(1.1)
+			s.wantStored()
+		})
+	}
+}
+
 func TestACopyOfAHeldTableIsNotHeld(t *testing.T) {
 	s := sceneInMemory(t, deleting)
 	s.table.Write("a.parquet")

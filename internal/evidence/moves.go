@@ -81,11 +81,11 @@ func (e *Logs) lostProtectionOf(former address.Table) bool {
 // movedFrom looks for a protected path that has had one of a log's ids, and no longer has that log.
 // Where it still has, the table is a copy. The zero value means that there is none.
 func (e *Logs) movedFrom(ctx context.Context, table address.Table, facts schema.Delta) (none protected, _ error) {
-	paths := e.protectedBefore(table, facts.Epoch)
+	ids := facts.IDs.Current().With(facts.ID)
+	paths := e.protectedBefore(table, facts.Epoch, ids)
 	if err := e.readProtected(ctx, paths); err != nil {
 		return none, err
 	}
-	ids := facts.IDs.Current().With(facts.ID)
 	for _, path := range paths {
 		there := e.protectedLogs[path.table]
 		if _, givenOn := path.order.Origin(); !ids.Overlaps(givenOn) && !ids.Overlaps(there.IDs.With(there.ID)) {
@@ -100,16 +100,20 @@ func (e *Logs) movedFrom(ctx context.Context, table address.Table, facts schema.
 	return none, nil
 }
 
-// protectedBefore returns the other paths whose holds and pins are older than the table's log at its own path.
-func (e *Logs) protectedBefore(table address.Table, epoch int64) (paths []protected) {
+// protectedBefore returns the other paths whose holds and pins are older than the table's log at its own path, or were
+// given on one of its ids: a log that is renamed over a shorter one can pass for its continuation.
+func (e *Logs) protectedBefore(table address.Table, epoch int64, ids schema.LogIDs) (paths []protected) {
 	const clockSlack = time.Hour
 	if e.Orders == nil {
 		return nil
 	}
 	for _, order := range e.Orders.All {
-		firstAt, _ := order.Origin()
+		if !order.Active(e.Now()) || order.Covers(table) {
+			continue
+		}
+		firstAt, givenOn := order.Origin()
 		wasHereFirst := epoch != 0 && firstAt.After(time.Unix(0, epoch).Add(clockSlack))
-		if wasHereFirst || !order.Active(e.Now()) || order.Covers(table) {
+		if wasHereFirst && !givenOn.Overlaps(ids) {
 			continue
 		}
 		if order.Account != "" {
