@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
+	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -75,6 +77,20 @@ func (e *Engine) protectionIn(ctx context.Context, books *ledger.Ledger, table a
 	if err != nil && !errors.Is(err, ledger.ErrUnusable) {
 		return "", err
 	}
+	registry, err := books.Registry(ctx, table)
+	if err != nil {
+		return "", err
+	}
+	// The search finds neither a clone in another container, nor the orders on one.
+	hiddenClone := slices.ContainsFunc(evidence.Clones(registry, table), func(clone schema.Registration) bool {
+		return !table.At("").Contains(clone.Table) || len(orders.On(clone.Table, e.Now())) > 0
+	})
+	own, app := e.Settings.VacuumFor(table), orders.App(table.Account)
+	appKeepsLonger := false
+	if app != nil {
+		run := e.Settings.ForRun(app.VacuumFor(table))
+		appKeepsLonger = run.Floor > own.Floor || run.Grace > own.Grace
+	}
 	switch on := orders.On(table, e.Now()); {
 	case len(on) > 0 && on[0].Kind.IsPin():
 		return "a pin", nil
@@ -84,6 +100,10 @@ func (e *Engine) protectionIn(ctx context.Context, books *ledger.Ledger, table a
 		return "a rule of its policy", nil
 	case orders.Forbids(table, false) != "":
 		return "an exclusion", nil
+	case appKeepsLonger:
+		return "a longer retention or grace", nil
+	case hiddenClone:
+		return "a clone", nil
 	}
 	return "", nil
 }
