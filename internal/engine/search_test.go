@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/engine"
+	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/internal/testkit/intercept"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
@@ -101,6 +102,35 @@ func TestACloneThatWasOnlyFoundIsLookedForAgainWhenItMoves(t *testing.T) {
 	}
 }
 
+func TestACloneThatMovesAfterTheSearchIsLookedForAgain(t *testing.T) {
+	for _, folder := range []string{inMemoryLake + "t/", "dbfs:/mnt/gold/t/", "dbfs:/mnt/gold/"} {
+		for _, how := range []string{"found", "synced", "forgotten"} {
+			t.Run(how+", naming "+folder, func(t *testing.T) {
+				s := sceneInMemory(t, settings.Text{})
+				s.twoDead()
+				clone := s.cloneQuietly("sandbox/copy", folder)
+				sync := func() {
+					_, err := s.shell().Sync(t.Context(), s.Container.At("sandbox"), job.Silent)
+					s.Must(err)
+				}
+				if how != "found" {
+					sync()
+				}
+				vacuumers["the command"](s, 8)
+				s.Quietly(func() { s.Rename("sandbox/copy", "team/copy") })
+				switch how {
+				case "synced":
+					sync()
+				case "forgotten":
+					s.Must(s.shell().Forget(t.Context(), clone.Table))
+				}
+				vacuumers["the command"](s, 0.1)
+				s.wantStored("shared.parquet")
+			})
+		}
+	}
+}
+
 func TestAVacuumDoesNotReadAnUnrelatedFoundCloneThatUsesAMount(t *testing.T) {
 	s := sceneInMemory(t, deleting)
 	s.twoDead()
@@ -181,4 +211,37 @@ func TestACommandShowsTheSearchsProgress(t *testing.T) {
 	if err != nil || listed < 190 {
 		t.Errorf("it showed %d names: %v", listed, err)
 	}
+}
+
+func TestATableThatOnlyAHoldMadeKnownIsCheckedForBecomingAClone(t *testing.T) {
+	s := sceneInMemory(t, settings.Text{})
+	s.Quiet = true
+	other := s.NewTable("zz")
+	other.Write()
+	protections["a hold"](s, other)
+	s.table.Write("first.parquet")
+	s.table.Remove("first.parquet")
+	vacuumers["the command"](s, 8) // which reads it while it is plain
+	s.table.Write("dead.parquet", "shared.parquet")
+	other.Replace(inMemoryLake + "t/shared.parquet")
+	s.table.Remove("dead.parquet", "shared.parquet")
+	vacuumers["the command"](s, 8)
+	s.wantStored("shared.parquet")
+}
+
+func TestAStreamThatMovesKeepsItsFilesInEveryPlanOfAVacuum(t *testing.T) {
+	s := sceneInMemory(t, deleting)
+	s.engine.Limits.Candidates = 1
+	s.table.Write("passed.parquet", "a.parquet", "b.parquet")
+	s.table.Remove("passed.parquet")
+	s.Quietly(func() { s.table.Stream("jobs/billing", 2, 2) })
+	s.Skip(4 * time.Hour)
+	s.table.Remove("a.parquet", "b.parquet")
+	s.deliver()
+	vacuumers["the app"](s, 6.9)
+	s.wantGone("t/passed.parquet")
+	s.Rename("jobs", "pipelines")
+	s.deliver()
+	vacuumers["the app"](s, 0.2) // within a day of the search and of the listing
+	s.wantStored("a.parquet", "b.parquet")
 }
