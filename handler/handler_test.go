@@ -29,9 +29,9 @@ type app struct {
 	log bytes.Buffer
 }
 
-func newApp(t *testing.T, hook intercept.Hook) *app {
+func newApp(t *testing.T) *app {
 	r, _ := rig.OnAzurite(t)
-	return appOn(r, hook)
+	return appOn(r, nil)
 }
 
 func appOn(r *rig.Rig, hook intercept.Hook) *app {
@@ -78,7 +78,7 @@ func TestEveryFormThatTheHostSends(t *testing.T) {
 			func(m string) string { return encode(base64.StdEncoding.EncodeToString([]byte(m))) }},
 	} {
 		t.Run(title, func(t *testing.T) {
-			a := newApp(t, nil)
+			a := newApp(t)
 			table := a.NewTable("t")
 			table.Write("a.parquet")
 			messages := a.invoke("BlobEvents", c.binding, c.event(encode(a.TakeEvents()[1])))
@@ -96,7 +96,7 @@ func TestEveryFormThatTheHostSends(t *testing.T) {
 }
 
 func TestTheTimerQueuesAJobWhoseMessageWasLost(t *testing.T) {
-	a := newApp(t, nil)
+	a := newApp(t)
 	a.NewTable("t").Write()
 	lost := a.invoke("BlobEvents", "events", encode(encode(a.TakeEvents())))
 	if again := a.invoke("Sweep", "timer", `{"ScheduleStatus":null}`); len(again) != 1 || again[0] != lost[0] {
@@ -105,7 +105,7 @@ func TestTheTimerQueuesAJobWhoseMessageWasLost(t *testing.T) {
 }
 
 func TestWhatIsUnusableIsLoggedAndSpoilsNothing(t *testing.T) {
-	a := newApp(t, nil)
+	a := newApp(t)
 	a.NewTable("t").Write()
 	good := encode(a.TakeEvents()[0])
 	batch := []string{`7`, `null`, `"text"`, `{"eventType":"x"}`, strings.ReplaceAll(good, "devstoreaccount1", "stranger"), good}
@@ -152,7 +152,7 @@ func TestAFailureOfAnyStorageCallFailsTheInvocationAndRedeliveryCuresIt(t *testi
 }
 
 func TestRequestsThatAreNotInvocations(t *testing.T) {
-	a := newApp(t, nil)
+	a := newApp(t)
 	for body, want := range map[string]int{
 		"": http.StatusBadRequest, strings.Repeat("[", 20_000): http.StatusBadRequest,
 		`{"Data":{"events":"` + strings.Repeat("x", 33<<20) + `"}}`: http.StatusRequestEntityTooLarge,

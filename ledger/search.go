@@ -72,11 +72,13 @@ func foundPartition(container address.Table) string { return "found-" + partitio
 // FoundTable reads what the search has read of a table that is not followed. It is zero if that is nothing.
 func (l *Ledger) FoundTable(ctx context.Context, table address.Table) (schema.FoundTable, error) {
 	row, err := l.policy.Get(ctx, foundPartition(table), partitionOf(table))
-	found, damage := tablestore.Decode[schema.FoundTable](row.Body)
-	if errors.Is(err, tablestore.ErrNotFound) || err == nil && damage != nil {
+	if errors.Is(err, tablestore.ErrNotFound) {
 		return schema.FoundTable{}, nil
 	}
-	return found, err
+	if err != nil {
+		return schema.FoundTable{}, err
+	}
+	return tablestore.Decode[schema.FoundTable](row.Body)
 }
 
 // SaveFoundTables is the inverse of FoundTable, for different tables of one container.

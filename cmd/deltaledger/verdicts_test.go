@@ -16,9 +16,9 @@ import (
 )
 
 // daysAgo writes in the past. That moves the clock of the whole package's Azurite, so the test must not be parallel.
-func (s *shell) daysAgo(days time.Duration, write func()) {
-	s.Skip(-days * rig.Day)
-	defer s.Skip(days * rig.Day)
+func (s *shell) daysAgo(days int, write func()) {
+	s.Skip(-time.Duration(days) * rig.Day)
+	defer s.Skip(time.Duration(days) * rig.Day)
 	write()
 }
 

@@ -209,7 +209,7 @@ func TestAPinKeepsItsVersionThroughAReplace(t *testing.T) {
 		"a reader":  func(s *scene) { s.pin(s.table, schema.Order{Kind: schema.ReaderPin, Name: "keep", Version: 4}) },
 		"a stream": func(s *scene) {
 			s.table.Stream("job", 4, 4)
-			s.pin(s.table, s.streamPin("keep", "job"))
+			s.pin(s.table, s.streamPin("keep"))
 		},
 	} {
 		t.Run(kind, func(t *testing.T) {

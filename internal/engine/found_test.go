@@ -196,7 +196,7 @@ func TestWhatProtectsATableStaysWithItHoweverItMoves(t *testing.T) {
 		"a version's pin": protections["a version's pin"],
 		"a stream's pin": func(s *scene, table *rig.Table) {
 			table.Stream("job", 0, 0)
-			s.pin(table, s.streamPin("keep", "job"))
+			s.pin(table, s.streamPin("keep"))
 		},
 		"a retention of the policy": func(s *scene, _ *rig.Table) { s.apply("rules: [{tables: TABLE, minRetention: 7y}]") },
 		"a dry run of the policy":   func(s *scene, _ *rig.Table) { s.apply("rules: [{tables: TABLE, mode: dry-run}]") },

@@ -452,7 +452,7 @@ func TestEveryWayToLoseAProtectedFileRaisesAttention(t *testing.T) {
 		},
 		"a stream's pin kept it": func(s *scene) {
 			s.table.Stream("job", 0, 0)
-			s.pin(s.table, s.streamPin("keep", "job"))
+			s.pin(s.table, s.streamPin("keep"))
 			s.pass(8)
 			s.Remove("t/p=1/kept.parquet")
 		},

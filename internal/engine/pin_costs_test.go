@@ -13,8 +13,8 @@ import (
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 )
 
-func (s *scene) streamPin(name, folder string) schema.Order {
-	return schema.Order{Kind: schema.StreamPin, Name: name, StreamAccount: s.table.Account, Stream: s.Container.At(folder).String()}
+func (s *scene) streamPin(name string) schema.Order {
+	return schema.Order{Kind: schema.StreamPin, Name: name, StreamAccount: s.table.Account, Stream: s.Container.At("job").String()}
 }
 
 func TestFollowingACommitCostsTheSameWithPins(t *testing.T) {
@@ -38,7 +38,7 @@ func TestFollowingACommitCostsTheSameWithPins(t *testing.T) {
 	for kind, pin := range map[string]func(*scene, string){
 		"version": func(s *scene, name string) { s.pin(s.table, schema.Order{Kind: schema.VersionPin, Name: name}) },
 		"reader":  func(s *scene, name string) { s.pin(s.table, schema.Order{Kind: schema.ReaderPin, Name: name}) },
-		"stream":  func(s *scene, name string) { s.pin(s.table, s.streamPin(name, "job")) },
+		"stream":  func(s *scene, name string) { s.pin(s.table, s.streamPin(name)) },
 	} {
 		if calls := appending(pin); len(calls) > unpinned {
 			t.Errorf("an append takes %d requests with %s pins, and %d with none: %v", len(calls), kind, unpinned, calls)

@@ -239,8 +239,8 @@ func TestADeleteNeedsEveryCheckProved(t *testing.T) {
 }
 
 func TestTheDailyLimitGivesEachFileItsTurn(t *testing.T) {
-	spent := func(hoursAgo time.Duration, bytes int64) verdict.Deletion {
-		return verdict.Deletion{At: now.Add(-hoursAgo * time.Hour), Bytes: bytes}
+	spent := func(hoursAgo int, bytes int64) verdict.Deletion {
+		return verdict.Deletion{At: now.Add(-time.Duration(hoursAgo) * time.Hour), Bytes: bytes}
 	}
 	const notAtAll = -1
 	for name, c := range map[string]struct {

@@ -201,7 +201,7 @@ func (in *inspection) readPast(ctx context.Context, snapshot *delta.Snapshot, pa
 		}
 		return false
 	})
-	in.past, t.Layout = past.Files, past.Layout
+	in.past, t.Layout, t.Delta.IDs = past.Files, past.Layout, t.Delta.IDs.With(past.IDs...)
 	t.Delta.NoteView(past.Export)
 	var firstFileAt time.Time
 	for path, stored := range in.stored {

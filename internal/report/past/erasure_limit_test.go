@@ -42,8 +42,8 @@ func TestErasedByIsWhenTheDailyLimitLetsTheLastFileGo(t *testing.T) {
 				s.Sweep(s.engine)
 			}
 			// Each day's vacuum may wait for its turn, for up to VACUUM_INTERVAL.
-			days := time.Duration((c.dead - 1) / 2)
-			if late := s.Now().Sub(erasure.ErasedBy); late.Abs() > days*time.Hour+10*time.Minute {
+			days := (c.dead - 1) / 2
+			if late := s.Now().Sub(erasure.ErasedBy); late.Abs() > time.Duration(days)*time.Hour+10*time.Minute {
 				t.Errorf("ErasedBy was %v, and the last file went %v after that", erasure.ErasedBy, late.Round(time.Minute))
 			}
 		})

@@ -34,7 +34,7 @@ func TestKnownHistories(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			history := append(announced[:len(announced):len(announced)], then...)
+			history := slices.Concat(announced, then)
 			synctest.Test(t, func(t *testing.T) {
 				w := playHistory(t, conditions{Instances: 1, Slice: time.Minute, FloorDays: 7}, history)
 				if !w.seen["an outage"] {

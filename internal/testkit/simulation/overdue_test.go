@@ -63,7 +63,7 @@ func (w *world) checkOverdue() {
 			}
 			w.waiting[name] = tonight
 			w.checkDate(t, last.shown, tonight.shown)
-			if time.Since(tonight.wantedAt) > w.patience(t, blob) && !(t.undatable(blob) && w.calledStuck(t)) {
+			if time.Since(tonight.wantedAt) > w.patience(t, blob) && (!t.undatable(blob) || !w.calledStuck(t)) {
 				w.Fatalf("%s has not been needed since %v, and is still there: %+v", name, moments(tonight.wantedAt), tonight.shown)
 			}
 		}
