@@ -186,8 +186,14 @@ func (in inquiry) comparePage(table address.Table, files []verdict.Finding) {
 }
 
 // inspectMisses reports whether a file's verdict rests on old commits that inspect does not read: a removal that was dated
-// ahead and is not the file's last, or what a clone's checkpoint lost, for which the ledger keeps all of the source's vectors.
+// ahead and is not the file's last, the id by which a stream knew the table before a REPLACE, or what a clone's checkpoint
+// lost, for which the ledger keeps all of the source's vectors.
 func (w *world) inspectMisses(t *table, file string) bool {
+	for _, s := range w.streams {
+		if s.tableID != s.table.Meta.ID && (s.table == t || s.table.source == t.Path) {
+			return true
+		}
+	}
 	for _, clone := range w.tables {
 		if clone.source == t.Path && clone.misleads() && classify.IsVector(file) {
 			return true
