@@ -1,6 +1,7 @@
 package delta
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -18,9 +19,18 @@ type Commit struct {
 	Time       time.Time // the inCommitTimestamp, or else Modified
 	Modified   time.Time // the time of the commit's file
 	More       bool      // further parts of this version follow
+	// User and Engine are who wrote it, and with what, if it says so.
+	User, Engine string
+	DeletedFiles int64 // the numDeletedFiles of a [VacuumEnd]
 
 	convertedFrom string
 }
+
+// The operations with which an engine records its own vacuum.
+const (
+	VacuumStart = "VACUUM START"
+	VacuumEnd   = "VACUUM END"
+)
 
 // Commit reads one version whole. The error matches [io/fs.ErrNotExist] if it has
 // not been committed, or has been cleaned up.
@@ -53,6 +63,9 @@ func newCommit(version int64, content *content, file Object) *Commit {
 		ChangeData:    content.changeData,
 		Time:          at,
 		Modified:      file.Modified,
+		User:          cmp.Or(content.info.userName, content.info.userID),
+		Engine:        content.info.engine,
+		DeletedFiles:  content.info.deletedFiles,
 		convertedFrom: content.info.convertedFrom,
 	}
 }

@@ -35,6 +35,9 @@ type commitInfo struct {
 	operation      string
 	inCommitMillis int64
 	convertedFrom  string
+
+	userName, userID, engine string
+	deletedFiles             int64
 }
 
 // partActions is the number of file actions in one part of a large JSON file.

@@ -196,6 +196,7 @@ func strictly[T any](p *lineParser) (T, error) {
 func (p *lineParser) metadata(into *content) error {
 	raw, err := strictly[struct {
 		ID               string            `json:"id"`
+		Name             jsontext.Value    `json:"name"`
 		PartitionColumns []string          `json:"partitionColumns"`
 		Configuration    map[string]string `json:"configuration"`
 		CreatedTime      jsontext.Value    `json:"createdTime"`
@@ -204,6 +205,7 @@ func (p *lineParser) metadata(into *content) error {
 		ID: raw.ID, PartitionColumns: raw.PartitionColumns, Properties: raw.Configuration,
 		CreatedAt: createdAt(looseInteger(raw.CreatedTime)),
 	}
+	_ = json.Unmarshal(raw.Name, &into.metadata.Name) // a bad name is not worth refusing a table for
 	return err
 }
 
@@ -226,6 +228,18 @@ func (p *lineParser) sidecar(into *content) error {
 	return err
 }
 
+// label reads the start of a text that is only shown, and skips any other value.
+func (p *lineParser) label(into *string) error {
+	if p.decoder.PeekKind() != '"' {
+		return p.decoder.SkipValue()
+	}
+	token, err := p.decoder.ReadToken()
+	if err == nil {
+		*into = fmt.Sprintf("%.100s", token.String())
+	}
+	return err
+}
+
 // commitInfo is free-form, so anything unexpected in it is skipped.
 func (p *lineParser) commitInfo(into *commitInfo) error {
 	if p.decoder.PeekKind() != '{' {
@@ -233,10 +247,22 @@ func (p *lineParser) commitInfo(into *commitInfo) error {
 	}
 	return p.members(func(name []byte) error {
 		switch kind := p.decoder.PeekKind(); {
-		case string(name) == "operation" && kind == '"':
-			token, err := p.decoder.ReadToken()
-			into.operation = fmt.Sprintf("%.100s", token.String())
-			return err
+		case string(name) == "operation":
+			return p.label(&into.operation)
+		case string(name) == "userName":
+			return p.label(&into.userName)
+		case string(name) == "userId":
+			return p.label(&into.userID)
+		case string(name) == "engineInfo", string(name) == "clientVersion" && into.engine == "":
+			return p.label(&into.engine)
+		case string(name) == "operationMetrics" && kind == '{':
+			return p.members(func(name []byte) error {
+				value, err := p.decoder.ReadValue()
+				if string(name) == "numDeletedFiles" {
+					into.deletedFiles = max(looseInteger(value), 0)
+				}
+				return err
+			})
 		case string(name) == "inCommitTimestamp" && kind == '0':
 			return p.integer(&into.inCommitMillis, new(bool))
 		case string(name) == "operationParameters" && kind == '{':

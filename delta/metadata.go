@@ -16,6 +16,7 @@ type Metadata struct {
 	PartitionColumns []string
 	Properties       map[string]string
 	CreatedAt        time.Time // zero if the writer gave no usable createdTime
+	Name             string    // most writers give none
 }
 
 func createdAt(millis int64) time.Time {

@@ -56,6 +56,7 @@ type Vector struct {
 // MetaData is a metaData action.
 type MetaData struct {
 	ID               string            `json:"id"               parquet:"id"`
+	Name             string            `json:"name,omitempty"   parquet:"name,optional"`
 	Format           Format            `json:"format"           parquet:"format"`
 	SchemaString     string            `json:"schemaString"     parquet:"schemaString"`
 	PartitionColumns []string          `json:"partitionColumns" parquet:"partitionColumns,list"`
@@ -88,6 +89,8 @@ type CommitInfo struct {
 	InCommitTimestamp   int64             `json:"inCommitTimestamp,omitempty"`
 	Operation           string            `json:"operation"`
 	OperationParameters map[string]string `json:"operationParameters,omitempty"`
+	OperationMetrics    map[string]string `json:"operationMetrics,omitempty"`
+	UserName            string            `json:"userName,omitempty"`
 }
 
 // NewMetaData describes a table with one column.
