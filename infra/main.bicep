@@ -18,6 +18,13 @@ param vacuumMode string
 @description('Comma-separated container[/prefix] to search for existing tables.')
 param discoverPrefixes string = ''
 
+@description('Where the names of tables come from: the https:// address of a Unity Catalog, or container/path of a CSV file in the lake. A Databricks workspace must have the app\'s identity as a service principal.')
+param catalog string = ''
+
+@description('For a catalog that does not take Entra: its token, or better a Key Vault reference to it.')
+@secure()
+param catalogToken string = ''
+
 @description('Further app settings, such as VACUUM_INCLUDE or VACUUM_MIN_RETENTION.')
 param settings object = {}
 
@@ -116,6 +123,7 @@ module appSettings 'modules/app-settings.bicep' = {
   name: '${name}-settings'
   params: {
     appName: app.name
+    catalogToken: catalogToken
     lakeEndpoints: [for (id, i) in lakeAccountIds: lakes[i].properties.primaryEndpoints.blob]
     settings: union(
       settings,
@@ -129,6 +137,7 @@ module appSettings 'modules/app-settings.bicep' = {
         VACUUM_MODE: vacuumMode
         DISCOVER_PREFIXES: discoverPrefixes
       },
+      empty(catalog) ? {} : { CATALOG: catalog },
       publishes ? { VACUUM_TOPIC_ENDPOINT: topic.properties.endpoint } : {}
     )
   }
@@ -190,3 +199,4 @@ resource operatorAccess 'Microsoft.Authorization/roleAssignments@2022-04-01' = i
 output ledgerStorage string = storage.properties.primaryEndpoints.table
 output lakeStorage string = appSettings.outputs.lakeStorage
 output driftPage string = 'https://${app.properties.defaultHostName}/api/drift'
+output appPrincipalId string = app.identity.principalId
