@@ -181,6 +181,9 @@ func (l *Ledger) RequestWork(ctx context.Context, table address.Table, work sche
 // Forget deletes a table's rows and references, and keeps its audit and history. Unless it stays
 // registered, its events are dropped from then on.
 func (l *Ledger) Forget(ctx context.Context, table address.Table, staysRegistered bool) error {
+	if err := l.closeHistory(ctx, table); err != nil {
+		return err
+	}
 	_, err := l.Amend(ctx, table, func(entry *schema.Registration) {
 		if *entry = (schema.Registration{Table: table}); staysRegistered {
 			entry.Presence = schema.Dropped

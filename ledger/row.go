@@ -89,6 +89,8 @@ type Row struct {
 	LastPlanOrphanBytes int64     `stored:"LastPlanOrphanBytes"`
 	// Blockers has a code for each cause that blocks the table, comma-separated. Reason explains them.
 	Blockers string `stored:"Blockers"`
+	// Name is the catalog's name for the table, or else the one in its log.
+	Name string `stored:"Name"`
 }
 
 // Summarize derives a table's row from its totals.
@@ -108,7 +110,7 @@ func Summarize(t *schema.Totals, now time.Time) Row {
 		ReclaimedFiles: t.Reclaimed.Files, ReclaimedBytes: t.Reclaimed.Bytes,
 		RetentionHours: t.Periods().Retention.Hours(), VacuumMode: string(t.VacuumSettings.Mode),
 		ReconciledAt: t.ReconciledAt, ListedAt: t.ListedAt, LastVacuumAt: t.LastVacuumAt,
-		Blockers: t.Blockers(now).Codes(),
+		Blockers: t.Blockers(now).Codes(), Name: t.Names.String(),
 	}
 	if t.Removed.Files > 0 && t.RetainedUntil.After(schema.NothingRetained) {
 		row.RetainedUntil = t.RetainedUntil

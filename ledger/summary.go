@@ -46,7 +46,8 @@ type Summary struct {
 	Failing    bool `stored:"Failing"`
 	Rebuilding bool `stored:"Rebuilding"`
 	// StreamsNoted lets the search leave the table's folder to its own listing.
-	StreamsNoted bool `stored:"StreamsNoted"`
+	StreamsNoted bool         `stored:"StreamsNoted"`
+	Names        schema.Names `stored:"Names"`
 
 	etag string
 }
@@ -153,7 +154,7 @@ func (b *Partition) Publish(ctx context.Context) error {
 		}
 		s := Summary{
 			Row: Summarize(t, now), Format: schema.Format, Sequence: t.Sequence, WorkAt: t.WorkAt(now), InForce: t.InForce().String(),
-			Failing: t.Failing(), Rebuilding: t.ListedAt.IsZero() || t.PendingWork.Rebuild || t.FullScan.Reindex, StreamsNoted: t.StreamsNoted,
+			Names: t.Names, Failing: t.Failing(), Rebuilding: t.ListedAt.IsZero() || t.PendingWork.Rebuild || t.FullScan.Reindex, StreamsNoted: t.StreamsNoted,
 		}
 		if t.JobAt.Before(last.queuedAt) && now.After(t.NotBefore) { // the job that the timer queued has yet to start
 			if s.QueuedAt = last.queuedAt; last.behind {

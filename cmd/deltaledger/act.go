@@ -24,6 +24,7 @@ func (c *syncCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	readCatalog(ctx, e, 0)
 	bar := new(progress)
 	bar.update("searching for tables", 0, 0)
 	tables, failure := e.Sync(ctx, folder, bar.update)
@@ -34,9 +35,12 @@ func (c *syncCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return cmp.Or(failure, err)
 	}
+	if len(rows) == 0 {
+		c.remark("There is no Delta table at or under %s.", folder)
+	}
 	return cmp.Or(show(c.output, rows, rows, func() string {
 		if len(rows) == 0 {
-			return line("There is no Delta table at or under %s.", folder)
+			return ""
 		}
 		return rowsText(rows, e.Settings.Prices)
 	}), failure)

@@ -56,7 +56,9 @@ func predictors(ctx context.Context) kongplete.Option {
 func tableNames(ctx context.Context, e *engine.Engine) (names []string) {
 	rows, _ := e.Ledger.Rows(ctx) // they are only a courtesy
 	for _, row := range rows {
-		names = append(names, row.Table)
+		if names = append(names, row.Table); row.Name != "" && e.Catalog != nil {
+			names = append(names, row.Name)
+		}
 	}
 	return names
 }

@@ -19,7 +19,7 @@ import (
 type erasureCommand struct {
 	tableArgument
 	Version *int64    `xor:"what" placeholder:"V" help:"Ask about the rows deleted up to this version, and not the latest."`
-	Before  time.Time `xor:"what" placeholder:"TIME" help:"Ask about the rows deleted before then."`
+	Before  time.Time `past:"" xor:"what" placeholder:"TIME" help:"Ask about the rows deleted before then."`
 	output
 }
 

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
-	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/engine"
 	"github.com/deltaledger/deltaledger/internal/report/format"
@@ -24,7 +23,7 @@ import (
 )
 
 type inspectCommand struct {
-	Table string    `arg:"" name:"dir-or-table" help:"A folder on this machine, container/path, or the table's URL."`
+	Table string    `arg:"" name:"dir-or-table" predictor:"table" help:"A folder on this machine, container/path, or the table's URL."`
 	Files bool      `help:"List every file with its state."`
 	Risks bool      `help:"Show what an ordinary Spark VACUUM would destroy here."`
 	AsOf  time.Time `placeholder:"TIME" help:"Judge what is reclaimable at this time."`
@@ -41,9 +40,7 @@ func isFolder(name string) bool {
 }
 
 // openFolder opens a folder on this machine, or else an address in the account that it fits. It needs no ledger.
-func openFolder(ctx context.Context, text string,
-	fits func(context.Context, *engine.Engine, address.Table) (bool, error),
-) (blobstore.Root, *settings.Settings, error) {
+func openFolder(ctx context.Context, text string, fits fitter) (blobstore.Root, *engine.Engine, error) {
 	collectSooner(false)
 	dir := strings.TrimPrefix(text, "file://")
 	if isFolder(dir) {
@@ -52,7 +49,7 @@ func openFolder(ctx context.Context, text string,
 			return blobstore.Root{}, nil, err
 		}
 		root, err := blobstore.Folder(dir)
-		return root, s, err
+		return root, &engine.Engine{Settings: s}, err
 	}
 	if filepath.IsAbs(dir) || strings.HasPrefix(dir, ".") {
 		return blobstore.Root{}, nil, usagef("%q is not a folder; give a folder on this machine, container/path or a URL", dir)
@@ -65,20 +62,21 @@ func openFolder(ctx context.Context, text string,
 		return blobstore.Root{}, nil, err
 	}
 	root := e.Lake.Root(table)
-	return root, e.Settings, nil
+	return root, e, nil
 }
 
 func (c *inspectCommand) Run(ctx context.Context) error {
 	collectSooner(true)
-	root, s, err := openFolder(ctx, c.Table, holdsTable)
+	root, e, err := openFolder(ctx, c.Table, holdsTable)
 	if err != nil {
 		return err
 	}
+	s, name := e.Settings, namesWithoutLedger(ctx, e, false).Name(root.Table)
 	now := c.AsOf
 	if now.IsZero() {
 		now = time.Now()
 	}
-	report, err := inspect.Table(ctx, root, inspect.Options{VacuumSettings: s.VacuumFor(root.Table), StreamGrace: s.StreamGrace, Now: now, Files: c.Files, Risks: c.Risks})
+	report, err := inspect.Table(ctx, root, inspect.Options{VacuumSettings: s.VacuumFor(root.Table), StreamGrace: s.StreamGrace, Now: now, Name: name, Files: c.Files, Risks: c.Risks})
 	if err != nil {
 		return err
 	}

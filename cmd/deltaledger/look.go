@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
@@ -76,7 +75,7 @@ func (c *driftCommand) check(rows ...ledger.Row) error {
 
 type filesCommand struct {
 	tableArgument
-	State     string `xor:"selection" placeholder:"S" help:"Only live, removed, orphan, foreign, log, missing or reclaimable files."`
+	State     string `xor:"selection" placeholder:"S" help:"Only live, removed, orphan, foreign, log, missing, held or reclaimable files."`
 	Inventory string `xor:"selection" placeholder:"OUT.parquet" help:"Plan a vacuum, and write its files for Spark's VACUUM ... USING INVENTORY."`
 	output
 }
@@ -89,17 +88,17 @@ func (c *filesCommand) Run(ctx context.Context) error {
 	if c.Inventory != "" {
 		return (&vacuumCommand{tableArgument: c.tableArgument, DryRun: true, output: c.output, inventory: c.Inventory}).Run(ctx)
 	}
-	const reclaimable = "reclaimable"
+	const reclaimable, held = "reclaimable", "held"
 	state := classify.State(c.State)
-	if !slices.Contains([]classify.State{"", classify.Live, classify.Removed, classify.Orphan, classify.Foreign, classify.Log, classify.Missing, reclaimable}, state) {
-		return usagef("--state is %.40q: use live, removed, orphan, foreign, log, missing or reclaimable", c.State)
+	if !slices.Contains([]classify.State{"", classify.Live, classify.Removed, classify.Orphan, classify.Foreign, classify.Log, classify.Missing, reclaimable, held}, state) {
+		return usagef("--state is %.40q: use live, removed, orphan, foreign, log, missing, held or reclaimable", c.State)
 	}
 	e, partition, err := c.openPartition(ctx)
 	if err != nil {
 		return err
 	}
 	files, notes, err := explain.Files(ctx, e.Deps, partition, func(f verdict.Finding) bool {
-		return state == "" || state == f.State || state == reclaimable && f.Reclaimable
+		return state == "" || state == f.State || state == reclaimable && f.Reclaimable || state == held && f.Held
 	})
 	if err != nil {
 		return err
@@ -112,53 +111,10 @@ func (c *filesCommand) Run(ctx context.Context) error {
 	return show(c.output, document, files, func() string { return findingsText(files) + sentences(notes...) })
 }
 
-type whyCommand struct {
-	tableArgument
-	Path string `arg:"" help:"The file: relative to the table's root, as files shows it, or its URL."`
-	output
-}
-
-func (*whyCommand) Help() string {
-	return examples("why lake/sales/orders day=2026-03-02/part-00000.parquet")
-}
-
-func (c *whyCommand) Run(ctx context.Context) error {
-	e, partition, err := c.openAudited(ctx)
-	if err != nil {
-		return err
-	}
-	table, path := partition.Table(), strings.TrimPrefix(c.Path, "./")
-	if full, err := address.Parse(path); err == nil && table.Contains(address.Of(table.Account, full.String())) {
-		path = strings.TrimPrefix(full.Path, table.Prefix())
-	}
-	answer, err := explain.Why(ctx, e.Deps, partition, path)
-	if err != nil {
-		return err
-	}
-	root := e.Lake.Root(table)
-	if err := answer.CountMaskedRows(ctx, root, partition); err != nil {
-		return err
-	}
-	return show(c.output, answer, []explain.Answer{answer}, func() string {
-		text := line("%s (%s) is %s: %s.", answer.Path, format.Size(answer.Bytes), answer.State, answer.Reason)
-		if answer.Reclaimable {
-			text += line("It has been due since %s.", moment(answer.EligibleAt))
-		}
-		if answer.MaskedRows > 0 {
-			text += line("A deletion vector hides %s of it, still on disk; `deltaledger erasure %s` says what erases those.",
-				format.Count(answer.MaskedRows, "row"), schema.ShellQuote(table.String()))
-		}
-		if answer.HeldBy != "" {
-			text += line("What holds it: %s.", answer.HeldBy)
-		}
-		return text + sentences(answer.Notes...)
-	})
-}
-
 type historyCommand struct {
 	tableArgument
 	Limit int       `default:"1000" help:"The most deleted files to show, newest first; 0 for all."`
-	Since time.Time `placeholder:"TIME" help:"Show only what happened since then."`
+	Since time.Time `past:"" placeholder:"TIME" help:"Show only what happened since then."`
 	Audit bool      `help:"Show only the deleted files. With --csv, this chooses them over the sizes."`
 	output
 }
@@ -188,13 +144,30 @@ func (c *historyCommand) Run(ctx context.Context) error {
 	}
 	document.History = slices.DeleteFunc(document.History, func(point schema.Point) bool { return point.At.Before(c.Since) })
 	if c.Audit {
-		return show(c.output, document, document.Audit, func() string { return auditText(document.Audit, c.Limit, c.Since) })
+		return show(c.output, document, auditRows(partition.Table(), document.Audit), func() string { return auditText(document.Audit, c.Limit, c.Since) })
 	}
 	return show(c.output, document, document.History, func() string {
 		const atAGlance = 20
 		shown := min(cmp.Or(c.Limit, atAGlance), atAGlance)
 		return historyText(document.History) + "\n" + auditText(document.Audit[:min(len(document.Audit), shown)], shown, c.Since)
 	})
+}
+
+type auditRow struct {
+	schema.Audit
+	Account, Table string
+}
+
+// auditRows stand alone in a spreadsheet.
+func auditRows(table address.Table, entries []schema.Audit) []auditRow {
+	rows := make([]auditRow, len(entries))
+	for i, entry := range entries {
+		if entry.Outcome == schema.Deleted {
+			entry.DeletedAt = entry.At
+		}
+		rows[i] = auditRow{entry, table.Account, table.String()}
+	}
+	return rows
 }
 
 func historyText(points []schema.Point) string {

@@ -34,8 +34,12 @@ type commands struct {
 	Vacuum  vacuumCommand  `cmd:"" group:"Start here" help:"Delete a table's expired files now, whatever VACUUM_MODE says."`
 	Hold    holdCommand    `cmd:"" group:"Start here" help:"Block every vacuum of a table, or of all that match."`
 
+	Plan  planCommand  `cmd:"" group:"Many tables" help:"Plan a vacuum of many tables, for somebody to approve. Never deletes."`
+	Apply applyCommand `cmd:"" group:"Many tables" help:"Delete the files of a plan, and no others."`
+	Audit auditCommand `cmd:"" group:"Many tables" help:"Show who deleted what, over all tables."`
+
 	Files   filesCommand   `cmd:"" group:"Look closer" help:"List a table's files, or write those that are due as a Spark inventory."`
-	Why     whyCommand     `cmd:"" group:"Look closer" help:"Explain why a file is still there, or when it was deleted."`
+	Why     whyCommand     `cmd:"" group:"Look closer" help:"Say who deleted a file and how it comes back, or why it is still there."`
 	History historyCommand `cmd:"" group:"Look closer" help:"Show a table's size over time, and the files deleted from it."`
 	Report  reportCommand  `cmd:"" group:"Look closer" help:"Sum the ledger and its cost by owner, container or folder, now or for a past month."`
 
@@ -61,7 +65,7 @@ type commands struct {
 
 const description = `Shows what Delta tables really store on Azure, and vacuums them safely.
 
-TABLE is container/path, or an abfss://, wasbs:// or https:// URL. Settings come from the environment, then from local.settings.json.
+TABLE is container/path, an abfss://, wasbs:// or https:// URL, or with CATALOG a name. Settings come from the environment, then from local.settings.json.
 
 Examples:
 

@@ -43,6 +43,19 @@ func line(layout string, args ...any) string {
 // warn writes to standard error, so that it is seen beside JSON and CSV too.
 func warn(layout string, args ...any) { fmt.Fprint(os.Stderr, line("Warning: "+layout+".", args...)) }
 
+// remark is a line for people, which goes to standard error beside JSON and CSV.
+func (f output) remark(layout string, args ...any) {
+	to := os.Stdout
+	if f.JSON || f.CSV {
+		to = os.Stderr
+	}
+	fmt.Fprint(to, line(layout, args...))
+}
+
+func announceStop() {
+	fmt.Fprintln(os.Stderr, "\nStopping after this batch; Ctrl-C again stops at once.")
+}
+
 func moment(t time.Time) string {
 	if t.IsZero() {
 		return "-"

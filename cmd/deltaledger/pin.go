@@ -22,7 +22,7 @@ type pinCommand struct {
 	tableArgument
 	Name        string    `required:"" placeholder:"N" help:"A name to release it by. It replaces a pin of the same name."`
 	Version     *int64    `xor:"what" placeholder:"V" help:"Keep the files of this version."`
-	At          time.Time `xor:"what" placeholder:"TIME" help:"Keep the files of the version that was current then."`
+	At          time.Time `past:"" xor:"what" placeholder:"TIME" help:"Keep the files of the version that was current then."`
 	FromVersion *int64    `xor:"what" placeholder:"V" help:"Keep what a stream or a change feed needs to go on from this version."`
 	Stream      string    `xor:"what" placeholder:"CONTAINER/PATH" help:"The same, with the version read from this Spark checkpoint folder before each vacuum."`
 	Reason      string    `placeholder:"TEXT" help:"Why, for whoever meets the pin."`

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/deltaledger/deltaledger/internal/engine"
 	"github.com/deltaledger/deltaledger/internal/report/explain"
@@ -69,7 +70,7 @@ func (c *policyApplyCommand) Run(ctx context.Context) error {
 		document.Changes = append(document.Changes, explain.Differences(change)...)
 	}
 	for _, rule := range policy {
-		document.Unmatched = append(document.Unmatched, rule.Tables.Unmatched(known)...)
+		document.Unmatched = slices.Concat(document.Unmatched, rule.Tables.Unmatched(known), rule.Except.Unmatched(known))
 	}
 	return show(c.output, document, document.Changes, func() (text string) {
 		table := format.NewTable("TABLE", "WHAT", "BEFORE", "AFTER")

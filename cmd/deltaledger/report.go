@@ -37,6 +37,9 @@ func (c *reportCommand) Run(ctx context.Context) error {
 		return err
 	}
 	rows, err := e.Ledger.Rows(ctx)
+	if err == nil && c.Month != "" {
+		rows, err = e.Ledger.RowsSince(ctx, month)
+	}
 	if err != nil {
 		return err
 	}

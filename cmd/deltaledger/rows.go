@@ -26,6 +26,9 @@ func rowText(row ledger.Row, prices settings.Prices, now time.Time) string {
 // figuresText is the part of [rowText] that needs no ledger.
 func figuresText(row ledger.Row, prices settings.Prices, now time.Time) string {
 	var out strings.Builder
+	if row.Name != "" {
+		out.WriteString(line("%s", format.Label(row.Name, row.Table)))
+	}
 	out.WriteString(sentences(format.Sentence(row, now)) + "\n" + statesText(row) + "\n")
 	if row.Version >= 0 && row.DriftKnown {
 		out.WriteString(line("Version %d, retention %.6g hours. Drift is %s, an estimated %s a month.",
@@ -106,6 +109,7 @@ func listText(rows []ledger.Row, columns []column) string {
 		if severalAccounts {
 			name = row.Account + ":" + name
 		}
+		name = format.Label(row.Name, name)
 		cells := []string{name}
 		for _, c := range columns {
 			cells = append(cells, c.cell(row))

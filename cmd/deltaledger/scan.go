@@ -38,10 +38,11 @@ func (c *scanCommand) Run(ctx context.Context) error {
 	if c.HTML != "" && (isFolder(c.HTML) || !isFolder(filepath.Dir(c.HTML))) { // before a long scan, and not after
 		return usagef("--html is %q: give the name of a file in a folder that exists", c.HTML)
 	}
-	root, s, err := openFolder(ctx, c.Folder, holdsFiles)
+	root, e, err := openFolder(ctx, c.Folder, holdsFiles)
 	if err != nil {
 		return err
 	}
+	s := e.Settings
 	name := root.Table.String()
 	if root.Table.Account == "" {
 		name = filepath.Base(root.Table.Path)
@@ -49,7 +50,7 @@ func (c *scanCommand) Run(ctx context.Context) error {
 	// Small tables leave a heap so small that it would be collected all the time. Untouched pages take no memory.
 	defer runtime.KeepAlive(make([]byte, 16<<20))
 	bar := new(progress)
-	result, err := scan.Run(ctx, root, scan.Options{Settings: s, Now: cmp.Or(c.AsOf, time.Now()), Progress: bar.update})
+	result, err := scan.Run(ctx, root, scan.Options{Settings: s, Names: namesWithoutLedger(ctx, e, true), Now: cmp.Or(c.AsOf, time.Now()), Progress: bar.update})
 	if bar.clear(); err != nil {
 		return err
 	}

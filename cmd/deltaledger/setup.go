@@ -45,7 +45,7 @@ func start(need settings.Need) (*engine.Engine, error) {
 
 // tableArgument is the TABLE of a command.
 type tableArgument struct {
-	Table string `arg:"" predictor:"table" help:"container/path, or the table's URL."`
+	Table string `arg:"" predictor:"table" help:"container/path, the table's URL, or with CATALOG its name."`
 }
 
 func (a tableArgument) open(ctx context.Context, need settings.Need) (*engine.Engine, address.Table, error) {
@@ -72,44 +72,47 @@ func (a tableArgument) openAudited(ctx context.Context) (*engine.Engine, *ledger
 	return e, partition, err
 }
 
-// openAddress finds the account of a bare address: the only one, or the only one that it fits.
-func openAddress(ctx context.Context, text string, need settings.Need,
-	fits func(context.Context, *engine.Engine, address.Table) (bool, error),
-) (*engine.Engine, address.Table, error) {
-	table, err := address.Parse(text)
-	if err != nil {
-		return nil, table, usageError{err}
-	}
+func openAddress(ctx context.Context, text string, need settings.Need, fits fitter) (*engine.Engine, address.Table, error) {
 	e, err := start(need)
 	if err != nil {
-		return nil, table, err
+		_, fault := address.Parse(text)
+		if fault != nil && !isName(text) {
+			err = usageError{fault}
+		} else if isName(text) && os.Getenv("CATALOG") == "" {
+			err = noCatalog(text)
+		}
+		return nil, address.Table{}, err
+	}
+	table, err := findAddress(ctx, e, text, fits)
+	return e, table, err
+}
+
+// findAddress finds the account of a bare address: the only one, or the only one that it fits.
+func findAddress(ctx context.Context, e *engine.Engine, text string, fits fitter) (address.Table, error) {
+	table, err := parseAddress(ctx, e, text, fits)
+	if err != nil || table.Account != "" {
+		return table, err
 	}
 	accounts := e.Lake.Names()
-	if table.Account != "" {
-		if !e.Lake.Has(table.Account) {
-			err = usagef("the account %.40q is not in LAKE_STORAGE, which has %s", table.Account, strings.Join(accounts, ", "))
-		}
-		return e, table, err
-	}
 	var fitting []string
 	for _, table.Account = range accounts {
 		if len(accounts) == 1 {
-			return e, table, nil
+			return table, nil
 		}
 		if fit, err := fits(ctx, e, table); err != nil {
-			return nil, table, err
+			return table, err
 		} else if fit {
 			fitting = append(fitting, table.Account)
 		}
 	}
 	switch len(fitting) {
 	case 0:
-		return nil, table, fmt.Errorf("%s is in none of the accounts %s; check the container and the path", table, strings.Join(accounts, ", "))
+		return table, fmt.Errorf("%s is in none of the accounts %s; check the container and the path", table, strings.Join(accounts, ", "))
 	case 1:
 		table.Account = fitting[0]
-		return e, table, nil
+		return table, nil
 	}
-	return nil, table, usagef("%s is in the accounts %s; give its URL, such as %s", table, strings.Join(fitting, " and "),
+	return table, usagef("%s is in the accounts %s; give its URL, such as %s", table, strings.Join(fitting, " and "),
 		e.URL(address.Of(fitting[0], table.String())))
 }
 

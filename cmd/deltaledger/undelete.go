@@ -17,7 +17,7 @@ import (
 type undeleteCommand struct {
 	tableArgument
 	Version *int64    `xor:"what" placeholder:"V" help:"Bring back what this version lacks, and not the current one."`
-	Since   time.Time `xor:"what" placeholder:"TIME" help:"Bring back all that deltaledger's vacuums deleted since then."`
+	Since   time.Time `past:"" xor:"what" placeholder:"TIME" help:"Bring back all that deltaledger's vacuums deleted since then."`
 	DryRun  bool      `help:"List what can come back, and change nothing."`
 	output
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -59,11 +58,12 @@ type vacuumReport struct {
 	Held []vacuum.File
 	Lost []string `json:",omitzero"`
 	// Warnings are doubtful settings, and what could not be checked.
-	Warnings []string `json:",omitzero"`
+	Warnings warnings `json:",omitzero"`
 }
 
 func (c *vacuumCommand) request() (engine.Request, error) {
 	request := engine.Request{Options: vacuum.Options{Delete: !c.DryRun, AsOf: c.AsOf, OlderFiles: c.OlderFiles, SkipRetentionCheck: c.NoRetentionCheck}, HandOff: c.inventory != ""}
+	request.Actor = schema.Actor{By: whoAmI(), Via: schema.ViaVacuum}
 	if !c.AsOf.IsZero() && !c.DryRun {
 		return request, usagef("--as-of works only with --dry-run")
 	}
@@ -72,7 +72,7 @@ func (c *vacuumCommand) request() (engine.Request, error) {
 		if err != nil {
 			return request, usagef("--retain is %.40q: %w", *c.Retain, err)
 		}
-		request.Retention = &retention
+		request.Retention, request.Actor.Override = &retention, strings.TrimSpace(*c.Retain)
 	}
 	return request, nil
 }
@@ -86,10 +86,11 @@ func (c *vacuumCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	readCatalog(ctx, e, e.Settings.RelistInterval)
 	report, bar := vacuumReport{DryRun: c.DryRun}, new(progress)
-	report.warn(e.Settings.Warnings...)
+	report.Warnings.add(e.Settings.Warnings...)
 	if c.Retain != nil {
-		report.warn(settings.MinutesWarning("--retain", *c.Retain))
+		report.Warnings.add(settings.MinutesWarning("--retain", *c.Retain))
 	}
 	request.Progress = bar.update
 	request.Report = func(file vacuum.File) {
@@ -99,10 +100,10 @@ func (c *vacuumCommand) Run(ctx context.Context) error {
 			report.Files = append(report.Files, file)
 		}
 	}
-	defer context.AfterFunc(ctx, func() { fmt.Fprintln(os.Stderr, "\nStopping after this batch; Ctrl-C again stops at once.") })()
+	defer context.AfterFunc(ctx, announceStop)()
 	result, failure := e.Vacuum(ctx, table, request)
 	bar.clear()
-	report.warn(result.Warnings...)
+	report.Warnings.add(result.Warnings...)
 	if _, report.Refused = errors.AsType[*vacuum.Refusal](failure); failure != nil && !report.Refused && len(report.Files) == 0 {
 		return failure
 	}
@@ -129,15 +130,6 @@ func (c *vacuumCommand) Run(ctx context.Context) error {
 		report.Summary = fmt.Sprintf("Wrote %s (%s) to %s", format.Files(report.PlannedFiles), format.Size(report.PlannedBytes), c.inventory)
 	}
 	return cmp.Or(show(c.output, report, report.Files, func() string { return report.text(c.DryRun && c.inventory == "") }), failure)
-}
-
-func (r *vacuumReport) warn(warnings ...string) {
-	for _, warning := range warnings {
-		if warning != "" {
-			warn("%s", warning)
-			r.Warnings = append(r.Warnings, warning)
-		}
-	}
 }
 
 func (r *vacuumReport) conclude(result vacuum.Result, failure error) {
@@ -201,8 +193,7 @@ func (r *vacuumReport) timeTravel(ctx context.Context, e *engine.Engine, table a
 func (r *vacuumReport) shortfall(result vacuum.Result) error {
 	switch {
 	case len(r.Lost) > 0:
-		return fmt.Errorf("a commit added %s as they were being deleted; `deltaledger undelete %s` brings them back if soft delete or versioning is on; "+
-			"otherwise restore an earlier version", format.Files(int64(len(r.Lost))), schema.ShellQuote(r.Table))
+		return lostFiles(r.Table, r.Lost)
 	case result.Stopped != "" && r.Status != schema.StatusOK:
 		return &vacuum.Refusal{Reason: "the vacuum stopped early: " + r.Reason}
 	case result.Stopped != "":
@@ -211,6 +202,11 @@ func (r *vacuumReport) shortfall(result vacuum.Result) error {
 		return fmt.Errorf("%s could not be deleted; the reasons are listed with the files", format.Files(r.FailedFiles))
 	}
 	return nil
+}
+
+func lostFiles(table string, lost []string) error {
+	return fmt.Errorf("a commit added %s as they were being deleted; `deltaledger undelete %s` brings them back if soft delete or versioning is on; "+
+		"otherwise restore an earlier version", format.Files(int64(len(lost))), schema.ShellQuote(table))
 }
 
 func (r *vacuumReport) text(listPlan bool) string {

@@ -13,7 +13,7 @@ import (
 )
 
 type versionsCommand struct {
-	Table string `arg:"" name:"dir-or-table" help:"A folder on this machine, container/path, or the table's URL."`
+	Table string `arg:"" name:"dir-or-table" predictor:"table" help:"A folder on this machine, container/path, or the table's URL."`
 	output
 }
 
@@ -22,10 +22,11 @@ func (*versionsCommand) Help() string {
 }
 
 func (c *versionsCommand) Run(ctx context.Context) error {
-	root, s, err := openFolder(ctx, c.Table, holdsTable)
+	root, opened, err := openFolder(ctx, c.Table, holdsTable)
 	if err != nil {
 		return err
 	}
+	s := opened.Settings
 	bar := new(progress)
 	options := past.Options{Progress: bar.update}
 	options.Root, options.At, options.Totals.VacuumSettings = root, time.Now().UTC(), s.VacuumFor(root.Table)

@@ -13,6 +13,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/azure/eventgrid"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
+	"github.com/deltaledger/deltaledger/internal/catalog"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/internal/track"
@@ -37,12 +38,16 @@ type Engine struct {
 	Slice    time.Duration
 	// TableNames, if set, lists the tables of the ledger's account.
 	TableNames func(context.Context) ([]string, error)
+	// Catalog is nil without CATALOG.
+	Catalog catalog.Source
 
 	recorder *track.Recorder
 	// discovered is the identity of the ledger in which every prefix is known to have been searched.
 	discovered atomic.Pointer[string]
 	// published is set once this instance has stored its settings.
 	published atomic.Bool
+	// lookedUp is what the catalog said when a command gave a name, which is newer than the ledger's copy.
+	lookedUp ledger.Catalog
 }
 
 // New returns an engine on the given stores.
@@ -70,6 +75,7 @@ func Connect(s *settings.Settings, client auth.Client, now func() time.Time, log
 	}
 	e := New(deps, accounts, s)
 	e.TableNames = func(ctx context.Context) ([]string, error) { return tablestore.Names(ctx, s.Ledger, client) }
+	e.Catalog = catalog.Open(s.Catalog, s.CatalogToken, e.Lake, client)
 	var err error
 	if s.VacuumSettings.HasTopic { // the policy can ask for it in any mode
 		e.Publish, err = eventgrid.Connect(s.TopicEndpoint, s.TopicKey, client)
@@ -77,11 +83,12 @@ func Connect(s *settings.Settings, client auth.Client, now func() time.Time, log
 	return e, err
 }
 
-// Task is a queue message: a table to work on, or a folder to search for tables.
+// Task is a queue message: a table to work on, a folder to search for tables, or the catalog to read.
 type Task struct {
 	Account string `json:"account"`
 	Table   string `json:"table"`
 	Search  bool   `json:"search,omitzero"`
+	Catalog bool   `json:"catalog,omitzero"`
 	// After is the last folder that a search has dealt with.
 	After string `json:"after,omitzero"`
 	// Incomplete means that it had to pass over a folder, and must be repeated.
@@ -113,6 +120,10 @@ func (e *Engine) Record(ctx context.Context, events []eventgrid.Event) ([]Task, 
 
 // Work does one slice of a task, and returns the tasks that follow from it.
 func (e *Engine) Work(ctx context.Context, task Task) ([]Task, error) {
+	if task.Catalog {
+		e.workOnCatalog(ctx)
+		return nil, nil
+	}
 	table := address.Of(task.Account, task.Table)
 	root := e.Lake.Root(table)
 	if !e.Lake.Has(table.Account) || !table.Valid() {

@@ -62,40 +62,67 @@ func followUps(j *job.Job) []address.Table {
 	return j.Woken
 }
 
-// Sync adopts or relists every table at or under a folder, and returns them all.
-// It goes on past a table that fails, and never deletes.
-func (e *Engine) Sync(ctx context.Context, folder address.Table, progress job.Progress) ([]address.Table, error) {
+// Every matches all tables.
+func Every(address.Table) bool { return true }
+
+// findTables returns the tables at or under a folder that match, and those of them that have yet to be adopted. It writes nothing.
+// The error may come with tables, since it goes on past a folder that cannot be read.
+func (e *Engine) findTables(ctx context.Context, folder address.Table, match func(address.Table) bool) (tables, fresh []address.Table, _ error) {
 	if _, err := e.Lake.Root(folder).Reader().List(ctx, blobstore.Query{Limit: 1}); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	s, err := e.newSearcher(ctx, folder)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	known := func(tables []address.Table) []address.Table {
-		for _, path := range s.registry.Within(folder.Path) {
-			tables = append(tables, folder.At(path))
-		}
-		slices.SortFunc(tables, address.Compare)
-		return e.withoutForgotten(ctx, slices.Compact(tables))
-	}
-	var tables []address.Table
 	s.found = func(table address.Table) error {
-		tables = append(tables, table)
+		if match(table) {
+			fresh = append(fresh, table)
+		}
 		return nil
 	}
 	if err := s.visit(ctx, folder.Prefix()); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	failures, fresh := s.passedOver, tables
-	tables = known(slices.Clone(tables))
-	if len(tables) > 1 {
-		for i, table := range fresh {
-			progress("reading logs", int64(i), int64(len(fresh)))
-			if err := e.recordReferences(ctx, table); err != nil {
-				failures = append(failures, fmt.Errorf("%s: %w", table, err))
-			}
+	tables, err = e.withKnown(ctx, fresh, folder, match)
+	return tables, fresh, errors.Join(append(s.passedOver, err)...)
+}
+
+// readReferences precedes the jobs of several tables, so that each source knows its clones.
+func (e *Engine) readReferences(ctx context.Context, fresh []address.Table, progress job.Progress) error {
+	var failures []error
+	for i, table := range fresh {
+		progress("reading logs", int64(i), int64(len(fresh)))
+		if err := e.recordReferences(ctx, table); err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", table, err))
 		}
+	}
+	return errors.Join(failures...)
+}
+
+// withKnown adds the adopted tables at or under a folder that match, and sorts them all.
+func (e *Engine) withKnown(ctx context.Context, tables []address.Table, folder address.Table, match func(address.Table) bool) ([]address.Table, error) {
+	registry, err := e.Ledger.Registry(ctx, folder)
+	if err != nil {
+		return tables, err
+	}
+	tables = slices.Clone(tables)
+	for _, path := range registry.Within(folder.Path) {
+		if match(folder.At(path)) {
+			tables = append(tables, folder.At(path))
+		}
+	}
+	slices.SortFunc(tables, address.Compare)
+	return e.withoutForgotten(ctx, slices.Compact(tables)), nil
+}
+
+// Sync adopts or relists every table at or under a folder, and returns them all.
+// It goes on past a table that fails, and never deletes.
+func (e *Engine) Sync(ctx context.Context, folder address.Table, progress job.Progress) ([]address.Table, error) {
+	tables, fresh, err := e.findTables(ctx, folder, Every)
+	failures := []error{err}
+	if len(tables) > 1 {
+		failures = append(failures, e.readReferences(ctx, fresh, progress))
 	}
 	for i, table := range tables {
 		root := e.Lake.Root(table)
@@ -112,7 +139,11 @@ func (e *Engine) Sync(ctx context.Context, folder address.Table, progress job.Pr
 			failures = append(failures, fmt.Errorf("%s: %w", table, err))
 		}
 	}
-	return known(tables), errors.Join(failures...) // with the nested ones found on the way
+	if len(tables) > 0 {
+		tables, err = e.withKnown(ctx, tables, folder, Every) // with the nested ones found on the way
+		failures = append(failures, err)
+	}
+	return tables, errors.Join(failures...)
 }
 
 // ErrNoLog matches the refusal of an address that is neither a table nor in the ledger.

@@ -98,7 +98,7 @@ func (e *Engine) Sources(ctx context.Context, table address.Table) (sources []se
 		sources = append(sources, settings.Source{Settings: schema.VacuumSettings{Mode: schema.DryRun}, From: "the app's VACUUM_EXCLUDE"})
 	}
 	for i, rule := range orders.Policy {
-		if rule.Tables.Match(table) {
+		if rule.Covers(table) {
 			sources = append(sources, settings.Source{Settings: rule.Settings, From: fmt.Sprintf("rule %d of the policy, on line %d", i+1, rule.Line)})
 		}
 	}

@@ -56,7 +56,7 @@ func (e *Engine) Sweep(ctx context.Context) ([]Task, error) {
 	}
 	e.Log.Info("sweep", "tables", len(rows), "queued", len(tables), "attention", attention,
 		"driftBytes", sum.DriftBytes, "reclaimableBytes", sum.ReclaimableBytes, "reclaimedBytes", sum.ReclaimedBytes)
-	return append(tasksFor(prefixes, true), tasksFor(tables, false)...), err
+	return slices.Concat(e.catalogTasks(ctx), tasksFor(prefixes, true), tasksFor(tables, false)), err
 }
 
 // needsJob reports whether a table has pending work, a vacuum or a relist due, or other orders than it last obeyed.

@@ -43,6 +43,10 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	name, err := e.catalogName(ctx, partition, spec.relist)
+	if err != nil {
+		return nil, err
+	}
 	j := &job.Job{Deps: e.Deps, Partition: partition, Root: spec.root, Orders: orders, More: spec.more, Progress: spec.progress}
 	j.Deleter = e.Accounts[table.Account].Container(table.Container)
 	j.TrustCheckpoint = spec.trustCheckpoint
@@ -55,6 +59,7 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 			t.Warn(schema.Warning{Code: schema.DeletedUnderHold})
 		}
 		e.obey(t, orders)
+		name(t)
 	}
 	return j, partition.WithLease(ctx, start, func(ctx context.Context) error {
 		began, formerID := time.Now(), partition.Totals().Delta.ID

@@ -38,7 +38,7 @@ type Undeleted struct {
 // held too. The error is a [*vacuum.Refusal] if the log cannot tell which files are wanted.
 func (e *Engine) Undelete(ctx context.Context, table address.Table, request UndeleteRequest) (Undeleted, error) {
 	root, err := e.existing(ctx, table)
-	result := Undeleted{Undelete: &vacuum.Undelete{Deps: e.Deps, Root: root, Progress: request.Progress}}
+	result := Undeleted{Undelete: &vacuum.Undelete{Deps: e.Deps, Root: root, Progress: request.Progress, By: request.By}}
 	if err != nil {
 		return result, err
 	}

@@ -73,11 +73,16 @@ func (e *Engine) vacuumAutomatically(ctx context.Context, j *job.Job) (done bool
 		if inForce.Tighten(e.Settings.VacuumFor(j.Root.Table)) != inForce { // an instance with older settings published last
 			return true, e.noteDelay(ctx, j, "two instances of the app have different settings")
 		}
+		if err := e.requireCatalog(ctx); isRefusal(err) { // the timer tries again
+			return true, e.noteDelay(ctx, j, err.Error())
+		} else if err != nil {
+			return true, err
+		}
 		if discovered, err := e.discoveredOnce(ctx, j); err != nil || !discovered {
 			return true, cmp.Or(err, e.noteDelay(ctx, j, "the first search of DISCOVER_PREFIXES has not ended; `deltaledger doctor` may say why"))
 		}
 	}
-	result, err := e.vacuum(ctx, j, mode, vacuum.Options{Automatic: true, Search: e.appSearcher(mode)})
+	result, err := e.vacuum(ctx, j, mode, vacuum.Options{Automatic: true, Search: e.appSearcher(mode), Actor: schema.Actor{By: "the app", Via: schema.ViaApp}})
 	if err != nil && !isRefusal(err) {
 		return false, err
 	}
@@ -165,12 +170,17 @@ type Request struct {
 	Progress job.Progress
 }
 
+// forbids says why an exclusion or the policy keeps a command from deleting or handing off, if it does.
+func (e *Engine) forbids(orders *ledger.Orders, table address.Table, handOff bool) string {
+	if e.Settings.Exclude.Match(table) {
+		return "VACUUM_EXCLUDE matches this table; take it out of that setting"
+	}
+	return orders.Forbids(table, handOff)
+}
+
 // forbidden returns the refusal of a command that an exclusion or the policy keeps from deleting.
 func (e *Engine) forbidden(orders *ledger.Orders, table address.Table, request Request) error {
-	reason := orders.Forbids(table, !request.Delete)
-	if e.Settings.Exclude.Match(table) {
-		reason = "VACUUM_EXCLUDE matches this table; take it out of that setting"
-	}
+	reason := e.forbids(orders, table, !request.Delete)
 	if reason == "" || !request.Delete && !request.HandOff {
 		return nil
 	}
@@ -181,6 +191,9 @@ func (e *Engine) forbidden(orders *ledger.Orders, table address.Table, request R
 // [*vacuum.Refusal] if the table may not be vacuumed as asked.
 func (e *Engine) Vacuum(ctx context.Context, table address.Table, request Request) (result vacuum.Result, err error) {
 	root, err := e.existing(ctx, table)
+	if err == nil && (request.Delete || request.HandOff) {
+		err = e.requireCatalog(ctx)
+	}
 	if err != nil {
 		return result, err
 	}

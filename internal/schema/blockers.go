@@ -145,7 +145,7 @@ func (t Totals) Faults(now time.Time) (faults Blockers) {
 	if t.Syncing() || t.Delta.Dropped {
 		return faults
 	}
-	return slices.Concat(faults, t.Delta.Blockers, t.otherWriters(now), t.Findings, t.missingFiles())
+	return slices.Concat(faults, t.Delta.Blockers, t.Names.Blockers(), t.otherWriters(now), t.Findings, t.missingFiles())
 }
 
 func (t Totals) missingFiles() Blockers {

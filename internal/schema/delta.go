@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
@@ -55,14 +56,25 @@ type Backlog struct {
 type Rules struct {
 	Retention time.Duration `stored:"Retention"`
 	// LogRetention is how long its writers keep the log, or 0 for ever.
-	LogRetention   time.Duration `stored:"LogRetention"`
-	UniFormIceberg bool          `stored:"UniFormIceberg"`
-	UniFormHudi    bool          `stored:"UniFormHudi"`
+	LogRetention time.Duration `stored:"LogRetention"`
+	// UniForm has the other formats whose metadata the table keeps itself, comma-separated.
+	UniForm string `stored:"UniForm"`
+}
+
+func uniForm(iceberg, hudi bool) string {
+	var formats []string
+	if iceberg {
+		formats = append(formats, "iceberg")
+	}
+	if hudi {
+		formats = append(formats, "hudi")
+	}
+	return strings.Join(formats, ",")
 }
 
 // IsUniForm reports whether the table itself keeps that writer's metadata.
 func (r Rules) IsUniForm(kind classify.WriterKind) bool {
-	return kind == classify.Hudi && r.UniFormHudi || kind == classify.Iceberg && r.UniFormIceberg
+	return kind == classify.Hudi && HasCode(r.UniForm, "hudi") || kind == classify.Iceberg && HasCode(r.UniForm, "iceberg")
 }
 
 // Describe takes in a metaData or protocol action; either may be nil.
@@ -70,7 +82,7 @@ func (d *Delta) Describe(metadata *delta.Metadata, protocol *delta.Protocol) {
 	if metadata != nil {
 		d.ID, d.IDs = metadata.ID, d.IDs.With(metadata.ID)
 		retention, refusal := metadata.Retention()
-		d.Rules = Rules{Retention: retention, UniFormIceberg: metadata.UniForm("iceberg"), UniFormHudi: metadata.UniForm("hudi")}
+		d.Rules = Rules{Retention: retention, UniForm: uniForm(metadata.UniForm("iceberg"), metadata.UniForm("hudi"))}
 		if retention, cleaned := metadata.LogRetention(); cleaned {
 			d.LogRetention = max(retention, 1)
 		}

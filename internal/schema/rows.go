@@ -49,7 +49,31 @@ type Audit struct {
 	RemovedAt time.Time `stored:"RemovedAt" json:",omitzero"`
 	// DeletedAt is, for a file that was restored, the At of the delete of ours that this undid.
 	DeletedAt time.Time `stored:"DeletedAt" json:",omitzero"`
+	Actor
+	// Files is the count of another engine's vacuum, whose entry has no path.
+	Files int64 `stored:"Files" json:",omitzero"`
 }
+
+// Actor is who deleted or restored files, and how. Entries of formats 1 and 2 have none.
+type Actor struct {
+	By  string `stored:"By"`
+	Via Via    `stored:"Via"`
+	// Override is the --retain that went below the retention, and Plan the digest of the plan that was applied.
+	Override string `stored:"Override"`
+	Plan     string `stored:"Plan"`
+}
+
+// Via is the way by which files were deleted or restored.
+type Via string
+
+// The ways.
+const (
+	ViaApp      Via = "app"
+	ViaVacuum   Via = "vacuum"
+	ViaApply    Via = "apply"
+	ViaUndelete Via = "undelete"
+	ViaOther    Via = "other" // another engine's VACUUM
+)
 
 // Change is the kind of a [Point].
 type Change string
@@ -64,6 +88,10 @@ const (
 	DryPlan Change = "plan"
 	// WentMissing is the loss of a file that the current version needs.
 	WentMissing Change = "missing"
+	// OtherVacuum is another engine's VACUUM.
+	OtherVacuum Change = "other-vacuum"
+	// Forgot ends the history of a table that has left the ledger.
+	Forgot Change = "forget"
 )
 
 // Point is a table's size after a change.

@@ -49,6 +49,7 @@ type Totals struct {
 	// Findings are the blockers that full scans and other tables have shown.
 	Findings Blockers         `stored:"Findings"`
 	Writers  classify.Writers `stored:"Writers"`
+	Names    Names            `stored:"Names"`
 	// Failure is why the last job failed.
 	Failure string `stored:"Failure"`
 	// Failures is how many in a row have failed.

@@ -150,6 +150,7 @@ func (t *Totals) AcceptLog(snapshot *delta.Snapshot, view *delta.Refusal, replac
 	d.Cursor, d.Following = snapshot.Position, true
 	d.Dropped, d.Blockers, d.RefusedAt, d.RetryAt, d.Deferred = false, d.Blockers.Without(FromLog), time.Time{}, time.Time{}, false
 	d.Describe(snapshot.Metadata, snapshot.Protocol)
+	t.Names = t.Names.Described(snapshot.Metadata)
 	if followed.Cursor == d.Cursor && d.Retention < followed.Retention && snapshot.Checkpoint != "" {
 		d.Retention = followed.Retention
 		d.Blockers = d.Blockers.With(FromMetadata, Blocker{Code: BadRetention, Reason: fmt.Sprintf("the checkpoint %s has a shorter retention "+

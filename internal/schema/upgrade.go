@@ -25,6 +25,9 @@ type FormerTotals struct {
 	LostAtSource  string `stored:"LostAtSource"`
 	TooLarge      bool   `stored:"TooLarge"`
 
+	UniFormIceberg bool `stored:"DeltaUniFormIceberg"`
+	UniFormHudi    bool `stored:"DeltaUniFormHudi"`
+
 	Hudi      time.Time `stored:"WriterHudi"`
 	Iceberg   time.Time `stored:"WriterIceberg"`
 	SparkSink time.Time `stored:"WriterSparkSink"`
@@ -59,6 +62,8 @@ func (t *Totals) Upgrade(former FormerTotals) {
 	} {
 		t.Writers.Add(classify.Writer{Kind: kind, At: at})
 	}
+
+	t.Delta.UniForm = uniForm(former.UniFormIceberg, former.UniFormHudi)
 
 	unreadable := UnreadableLog
 	if former.TooLarge {

@@ -23,12 +23,20 @@ import (
 
 // Rule is one entry of a policy. What it leaves out is zero.
 type Rule struct {
-	Tables Globs
+	// It covers the Tables, apart from those of Except.
+	Tables, Except Globs
 	// Line is where it begins in the file.
 	Line int
 	// Settings has only what a rule can set. Its Mode may be empty.
 	Settings schema.VacuumSettings
 }
+
+// Covers reports whether the rule applies to a table.
+func (r *Rule) Covers(table address.Table) bool {
+	return r.covers(table.String())
+}
+
+func (r *Rule) covers(name string) bool { return r.Tables.matchName(name) && !r.Except.matchName(name) }
 
 // Policy is the rules that people have stored. They only ever protect.
 type Policy []Rule
@@ -37,7 +45,7 @@ type Policy []Rule
 func (p Policy) Apply(table address.Table, s schema.VacuumSettings) schema.VacuumSettings {
 	name := table.String()
 	for i := range p {
-		if rule := &p[i]; rule.Tables.matchName(name) {
+		if rule := &p[i]; rule.covers(name) {
 			s = s.Tighten(rule.Settings)
 		}
 	}
@@ -159,7 +167,7 @@ func parsePeriod(text string) (time.Duration, error) {
 }
 
 func (r *Rule) set(key string, value *yaml.Node) (err error) {
-	if key == "tables" && value.Kind == yaml.SequenceNode {
+	if (key == "tables" || key == "except") && value.Kind == yaml.SequenceNode {
 		for _, item := range value.Content {
 			if item = resolved(item); item.Kind != yaml.ScalarNode {
 				return errors.New("give a glob, or a list of them; quote one that begins with *, [ or {")
@@ -174,10 +182,14 @@ func (r *Rule) set(key string, value *yaml.Node) (err error) {
 		return errors.New("give it one value, or leave the key out")
 	}
 	switch key {
-	case "tables":
+	case "tables", "except":
 		var globs Globs
 		globs, err = ParseGlobs(text, ParseStrictGlob)
-		r.Tables = append(r.Tables, globs...)
+		if key == "except" {
+			r.Except = append(r.Except, globs...)
+		} else {
+			r.Tables = append(r.Tables, globs...)
+		}
 		return err
 	case "owner":
 		if s.Owner = text; len(text) > 200 {
@@ -206,7 +218,7 @@ func (r *Rule) set(key string, value *yaml.Node) (err error) {
 			err = errors.New("give a size above 0, such as 500GB; `mode: dry-run` stops all deletes")
 		}
 	default:
-		return errors.New("unknown key; a rule takes tables, owner, minRetention, orphanGrace, mode, orphans, maxDeleteFilesPerDay and maxDeleteBytesPerDay")
+		return errors.New("unknown key; a rule takes tables, except, owner, minRetention, orphanGrace, mode, orphans, maxDeleteFilesPerDay and maxDeleteBytesPerDay")
 	}
 	if err != nil {
 		return fmt.Errorf("%.40q: %w", text, err)

@@ -18,6 +18,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
+	"github.com/deltaledger/deltaledger/internal/catalog"
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
@@ -45,6 +46,8 @@ type Text struct {
 	CoolPrice        string `envconfig:"STORAGE_PRICE_PER_GB_COOL"`
 	ColdPrice        string `envconfig:"STORAGE_PRICE_PER_GB_COLD"`
 	ArchivePrice     string `envconfig:"STORAGE_PRICE_PER_GB_ARCHIVE"`
+	Catalog          string `envconfig:"CATALOG"`
+	CatalogToken     string `envconfig:"CATALOG_TOKEN"`
 	APIVersion       string `envconfig:"STORAGE_API_VERSION"`
 	ClientID         string `envconfig:"AZURE_CLIENT_ID"`
 
@@ -62,6 +65,9 @@ type Settings struct {
 	Vacuum
 	TopicEndpoint string
 	TopicKey      auth.Secret
+
+	Catalog      catalog.Place
+	CatalogToken auth.Secret
 
 	Discover                         []address.Table
 	RelistInterval                   time.Duration
@@ -162,6 +168,7 @@ func (t Text) Parse(need Need) (*Settings, error) {
 	s := &Settings{
 		LedgerTable:      cmp.Or(strings.TrimSpace(t.LedgerTable), "DeltaLedger"),
 		ClientID:         t.ClientID,
+		CatalogToken:     auth.Secret(strings.TrimSpace(t.CatalogToken)),
 		Vacuum:           p.vacuum(t),
 		TopicEndpoint:    strings.TrimSpace(t.TopicEndpoint),
 		TopicKey:         auth.Secret(strings.TrimSpace(t.TopicKey)),
@@ -180,6 +187,10 @@ func (t Text) Parse(need Need) (*Settings, error) {
 	if need.Lake || t.LakeStorage != "" && need.Ledger {
 		s.Lake = p.lake(t.LakeStorage, p.apiVersion(t.APIVersion))
 		s.Discover = p.prefixes(t.Discover, s.Lake)
+	}
+	var err error
+	if s.Catalog, err = catalog.ParsePlace(t.Catalog, s.Lake); err != nil {
+		p.failSecret("CATALOG", err.Error())
 	}
 	if need.Ledger {
 		s.Ledger = p.ledger(t)

@@ -31,6 +31,9 @@ type step struct {
 	outside       evidence.Outside
 	effects       map[use]effect
 	commits, adds int
+	// metadata is the last that they have, and vacuums are those that end another engine's.
+	metadata *delta.Metadata
+	vacuums  []*delta.Commit
 	// atEnd means that no later commit exists, and lost that the next one cannot
 	// simply be applied. Relist means that the commits bear on rows that they do not name.
 	atEnd, lost, relist bool
@@ -88,9 +91,7 @@ func (r *Tracker) readStep(ctx context.Context) (*step, error) {
 		if err != nil {
 			return nil, err
 		}
-		if r.change != schema.Optimize {
-			r.change = changeOf(commit)
-		}
+		r.change = changeAfter(r.change, commit)
 		s.lost = commit.More || commit.Protocol != nil && commit.Protocol.Unreadable() != nil
 		if s.lost {
 			break
@@ -107,8 +108,12 @@ func (r *Tracker) readStep(ctx context.Context) (*step, error) {
 	return s, nil
 }
 
-func changeOf(commit *delta.Commit) schema.Change {
-	if commit.Operation == "OPTIMIZE" {
+// changeAfter is the most telling kind of change so far.
+func changeAfter(before schema.Change, commit *delta.Commit) schema.Change {
+	switch {
+	case before == schema.OtherVacuum || commit.Operation == delta.VacuumStart || commit.Operation == delta.VacuumEnd:
+		return schema.OtherVacuum
+	case before == schema.Optimize || commit.Operation == "OPTIMIZE":
 		return schema.Optimize
 	}
 	return schema.Write
@@ -140,12 +145,20 @@ func (s *step) add(table address.Table, t *schema.Totals, commit *delta.Commit) 
 	s.layout.Learn(commit)
 	s.outside.NoteCommit(commit)
 	s.facts.Describe(commit.Metadata, commit.Protocol)
+	if s.metadata = cmp.Or(commit.Metadata, s.metadata); commit.Operation == delta.VacuumEnd {
+		s.vacuums = append(s.vacuums, commit)
+	}
 	s.facts.Cursor, s.facts.CommittedAt = commit.Position, commit.Modified
 	s.facts.NoteView(commit.View())
 	s.commits, s.adds = s.commits+1, s.adds+len(commit.Adds)
 }
 
 func (r *Tracker) applyStep(ctx context.Context, s *step) error {
+	for _, commit := range s.vacuums {
+		if err := r.Partition.AuditCommit(ctx, commit); err != nil {
+			return err
+		}
+	}
 	batch, orders := r.Batch(), r.Orders.On(r.Root.Table, r.Now())
 	pin := func(d *ledger.Draft) { d.Need = d.Need.Longer(evidence.Estimate(orders, &d.File, &s.layout)) }
 	for _, key := range slices.SortedFunc(maps.Keys(s.effects), func(a, b use) int {
@@ -190,6 +203,7 @@ func (r *Tracker) applyStep(ctx context.Context, s *step) error {
 	}
 	s.facts.Mounted = s.facts.Mounted.With(s.outside.Mounted)
 	return batch.Commit(ctx, func(t *schema.Totals, _ classify.Tally) {
+		t.Names = t.Names.Described(s.metadata)
 		if t.Follow(s.facts, s.layout, s.relist); s.atEnd {
 			ledger.ClearNextDue(t)
 		}

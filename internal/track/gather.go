@@ -116,6 +116,9 @@ func (s *fullScan) readBacklog(ctx context.Context) (done bool, err error) {
 	}
 	first := place.Next
 	err = evidence.ReadHistory(ctx, s.Root.Log(), place, facts.Backlog.Until, facts.Cursor.Version, func(commit *delta.Commit) error {
+		if err := s.Partition.AuditCommit(ctx, commit); err != nil {
+			return err
+		}
 		s.layout.Learn(commit)
 		s.ids.Note(commit)
 		s.outside.NoteCommit(commit)

@@ -60,10 +60,19 @@ func (r *run) count(round []decision) (planned, kept []decision) {
 			r.rules.Deleted = append(r.rules.Deleted, verdict.Deletion{At: r.sources.At, Bytes: d.File.Bytes})
 		}
 		if !r.Delete {
-			r.Report(File{d.Finding(), schema.Planned, d.entry.WrittenAt, d.entry.RemovedIn})
+			r.Report(File{Finding: r.finding(d), Outcome: schema.Planned, WrittenAt: d.entry.WrittenAt, ETag: d.entry.BlobETag, RemovedIn: d.entry.RemovedIn})
 		}
 	}
 	return planned, kept
+}
+
+// finding says so if a planned file goes only because of a short --retain.
+func (r *run) finding(d decision) verdict.Finding {
+	inForce := classify.Periods{Retention: r.overridden, Grace: r.rules.Grace}
+	if r.overridden == 0 || inForce.Due(d.Wait, r.sources.At) {
+		return d.Finding()
+	}
+	return d.Overridden(r.Actor.Override, r.overridden)
 }
 
 // recordingTimeout is how long a cancelled vacuum goes on recording what it did.
@@ -80,8 +89,8 @@ func (r *run) deleteFiles(ctx context.Context, logs *evidence.Logs, planned []de
 	audit := make([]schema.Audit, len(planned))
 	for i, c := range planned {
 		audit[i] = schema.Audit{
-			Path: c.File.Path, Bytes: c.File.Bytes, State: c.State, Reason: c.Finding().Reason, Outcome: schema.Pending, At: r.Now().UTC(),
-			RemovedIn: c.entry.RemovedIn, RemovedAt: c.entry.RemovedAt,
+			Path: c.File.Path, Bytes: c.File.Bytes, State: c.State, Reason: r.finding(c).Reason, Outcome: schema.Pending, At: r.Now().UTC(),
+			RemovedIn: c.entry.RemovedIn, RemovedAt: c.entry.RemovedAt, Actor: r.Actor,
 		}
 	}
 	if err := r.Partition.WriteAudit(ctx, name, audit); err != nil {

@@ -26,6 +26,7 @@ type decision struct {
 
 // newPlan gathers the evidence, carries out the repairs that this calls for, and decides.
 func (r *run) newPlan(ctx context.Context, candidates []ledger.Entry) (Plan, error) {
+	candidates = slices.DeleteFunc(candidates, r.leftOut) // wherever they came from
 	orders, err := r.Ledger.Verify(ctx)
 	if err != nil {
 		return Plan{}, err

@@ -42,6 +42,8 @@ type Undelete struct {
 	job.Deps
 	Root     blobstore.Root
 	Progress job.Progress
+	// By is who the audit names.
+	By string
 	// Version is the version whose files are wanted, or -1 if Since chooses them.
 	Version int64
 	Since   time.Time

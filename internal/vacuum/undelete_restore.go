@@ -46,7 +46,7 @@ func (u *Undelete) Restore(ctx context.Context, j *job.Job) error {
 		}
 		entries = append(entries, schema.Audit{
 			Path: file.Path, Bytes: file.Bytes, State: cmp.Or(file.deletion.State, classify.Gone), Reason: file.Reason, Outcome: schema.Restored, At: j.Now().UTC(),
-			RemovedIn: file.deletion.RemovedIn, RemovedAt: file.deletion.RemovedAt, DeletedAt: file.DeletedAt,
+			RemovedIn: file.deletion.RemovedIn, RemovedAt: file.deletion.RemovedAt, DeletedAt: file.DeletedAt, Actor: schema.Actor{By: u.By, Via: schema.ViaUndelete},
 		})
 	}
 	steady, cancel := outlive(ctx, recordingTimeout)

@@ -37,6 +37,10 @@ type Options struct {
 	Search *search.Searcher
 	// StreamGrace replaces the one that the table's rows go by.
 	StreamGrace *time.Duration
+	// Only, if given, says which files may be candidates.
+	Only func(path string, bytes int64, etag string) bool
+	// Actor is who the audit names. Its Override is Retention as it was typed, and is dropped unless that is shorter.
+	Actor schema.Actor
 	// Report, if given, is told of every file that was planned or kept.
 	Report func(File)
 }
@@ -46,6 +50,7 @@ type File struct {
 	verdict.Finding
 	Outcome   schema.Outcome `json:",omitzero"`
 	WrittenAt time.Time      `json:"-"`
+	ETag      string         `json:"-"`
 	// RemovedIn is the version that removed it, or 0.
 	RemovedIn int64 `json:"-"`
 }
@@ -90,6 +95,8 @@ type run struct {
 	startedAt time.Time
 	// leftSome means that candidates were left for a later search.
 	leftSome bool
+	// overridden is the retention in force, if this run goes below it.
+	overridden time.Duration
 }
 
 // moveGrace is how long Event Grid may take to tell of a clone's new place.
@@ -107,6 +114,11 @@ func newRun(ctx context.Context, j *job.Job, options Options) (r *run, err error
 		if *retention < sources.Periods.Retention && !options.SkipRetentionCheck {
 			return r, cmp.Or(r.checkStatus(true), error(&Refusal{fmt.Sprintf("--retain %.6gh is shorter than the retention in force, %.6gh: readers, time travel and RESTORE may "+
 				"still need those files; add --no-retention-check if you are sure that none does", retention.Hours(), sources.Periods.Retention.Hours())}))
+		}
+		if inForce := sources.Periods.Retention; *retention < inForce {
+			r.Actor.Override, r.overridden = cmp.Or(r.Actor.Override, retention.String()), inForce
+		} else {
+			r.Actor.Override = ""
 		}
 		sources.Periods.Retention = *retention
 	}
@@ -196,7 +208,8 @@ func (r *run) candidates(ctx context.Context) (due []ledger.Entry, more bool, er
 				r.result.NextDue = classify.Earliest(r.result.NextDue, r.rules.DueAt(entry.Wait()))
 				break
 			}
-			if r.Automatic && entry.RetryAt.After(r.sources.At) {
+			resting := r.Automatic && entry.RetryAt.After(r.sources.At)
+			if resting || r.leftOut(entry) {
 				continue
 			}
 			if read++; read > maxCandidates {
@@ -209,6 +222,10 @@ func (r *run) candidates(ctx context.Context) (due []ledger.Entry, more bool, er
 	slices.SortFunc(due, ledger.OldestFirst)
 	first := evidence.Affordable(&r.sources.Totals, due[:min(len(due), maxCandidates)])
 	return first, more || len(first) < len(due), nil
+}
+
+func (r *run) leftOut(entry ledger.Entry) bool {
+	return r.Only != nil && !r.Only(entry.Path, entry.Bytes, entry.BlobETag)
 }
 
 // stop ends the vacuum early, and asks for the job that can clear the cause.

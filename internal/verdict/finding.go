@@ -16,17 +16,27 @@ type Finding struct {
 	EligibleAt  time.Time `json:",omitzero"`
 	Reason      string
 	KeptBy      classify.KeptBy
+	// Held means that it counts among the table's HeldFiles.
+	Held bool `json:"-"`
 }
 
 // Finding puts the verdict into words. No other code does, and none reads them.
 func (v *Verdict) Finding() Finding {
 	f := Finding{Path: v.File.Path, Bytes: v.File.BytesIn(v.State), State: v.State, Reclaimable: v.Reclaimable(), Reason: v.origin(), KeptBy: v.Keep.By}
+	f.Held = v.held()
 	if !v.Need().Keeps() {
 		f.EligibleAt = v.DueAt
 	}
 	if v.dated() {
 		f.Reason += "; " + v.outlook()
 	}
+	return f
+}
+
+// Overridden is the finding of a file that is due only by a --retain below the retention in force.
+func (v *Verdict) Overridden(retain string, inForce time.Duration) Finding {
+	f := v.Finding()
+	f.Reason = fmt.Sprintf("%s; due only by --retain %s, below the retention of %.6g days", v.origin(), retain, inForce.Hours()/24)
 	return f
 }
 

@@ -39,6 +39,12 @@ func (v *Verdict) Reclaimable() bool {
 // Plannable reports whether a dry run lists it: it would go now, if the policy let deletes happen at all.
 func (v *Verdict) Plannable() bool { return v.Reclaimable() && !v.Find(classify.KeptByLimit).Keeps() }
 
+// held reports whether its own wait is over, and somebody needs it or has a hold on it.
+func (v *Verdict) held() bool {
+	waiting := slices.ContainsFunc(v.Keeps, func(keep classify.Keep) bool { return keep.Who == "" && keep.Until.Equal(v.DueAt) })
+	return v.dated() && !waiting && (v.Need().Keeps() || v.Find(classify.KeptByHold).Keeps())
+}
+
 // Find returns the cause of that kind, or the zero one.
 func (v *Verdict) Find(by classify.KeptBy) classify.Keep {
 	if i := slices.IndexFunc(v.Keeps, func(keep classify.Keep) bool { return keep.By == by }); i >= 0 {

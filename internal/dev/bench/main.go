@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/engine"
@@ -29,7 +30,7 @@ func (fatal) Fatalf(format string, args ...any) {
 
 func main() {
 	var t fatal
-	only := flag.String("only", "start,scan,inspect,requests,scale,three,kill", "the parts to run")
+	only := flag.String("only", "start,scan,inspect,requests,scale,three,kill,plan", "the parts to run")
 	files := flag.Int("files", 1_000_000, "the size of the largest table")
 	profiles := flag.String("profiles", "", "a folder for the CPU profiles of the part scale")
 	logs := flag.String("logs", "", "a folder that keeps the logs of the part inspect from run to run")
@@ -41,25 +42,32 @@ func main() {
 	dir, err := os.MkdirTemp("", "bench")
 	must(t, err)
 	defer os.RemoveAll(dir)
-	binary := filepath.Join(dir, "deltaledger")
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", binary, "./cmd/deltaledger")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	must(t, build.Run())
+	binary := sync.OnceValue(func() string {
+		path := filepath.Join(dir, "deltaledger")
+		build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "./cmd/deltaledger")
+		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		must(t, build.Run())
+		return path
+	})
 
 	for part := range strings.SplitSeq(*only, ",") {
 		switch part {
 		case "start":
-			reportStart(t, binary, dir)
+			reportStart(t, binary(), dir)
 		case "inspect":
-			reportInspect(t, binary, *python, cmp.Or(*logs, dir))
+			reportInspect(t, binary(), *python, cmp.Or(*logs, dir))
 		case "scan":
-			reportScan(t, binary, *python, dir)
+			reportScan(t, binary(), *python, dir)
 		case "requests":
 			reportRequests(t, *files)
 		case "scale":
 			scale{files: *files, tables: 1, slice: engine.DefaultSlice, profiles: *profiles, thenRemove: *files <= 1_000_000}.report(t)
 		case "three":
 			scale{files: *files, tables: 3, slice: engine.DefaultSlice}.report(t)
+		case "plan":
+			for _, tables := range []int{1, 125} {
+				reportPlan(t, dir, *files, tables)
+			}
 		case "kill":
 			scale{files: *files, tables: 1, slice: 10 * time.Second, killAfter: 7 * time.Second, thenRemove: true}.report(t)
 		default:

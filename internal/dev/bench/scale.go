@@ -30,6 +30,9 @@ type order struct {
 	Stores, Profile string
 	Tables          []address.Table
 	Ahead, Slice    time.Duration
+	// Plan is a file to plan the tables into, or to apply, in place of their queues.
+	Plan  string
+	Apply bool
 }
 
 type outcome struct {
@@ -64,6 +67,10 @@ func work(t rig.T, text string) {
 	var result outcome
 	var mu sync.Mutex
 	var jobs sync.WaitGroup
+	if o.Plan != "" {
+		workOnPlan(r, instance, o)
+		o.Tables = nil
+	}
 	for _, table := range o.Tables {
 		jobs.Go(func() {
 			for tasks := taskFor(table); len(tasks) > 0; {

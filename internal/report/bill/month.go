@@ -2,12 +2,10 @@ package bill
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
@@ -25,17 +23,15 @@ type Month struct {
 	Partial, Absent int64
 }
 
-// ReadMonth sums the month that begins at start. Each table's last size holds until the month's end.
+// ReadMonth sums the month that begins at start, for the rows that [ledger.Ledger.RowsSince] gives.
+// Each table's last size holds until the month's end.
 func ReadMonth(ctx context.Context, books *ledger.Ledger, rows []ledger.Row, start time.Time, groupOf Grouper, prices settings.Prices) (Month, error) {
 	tables := make([]tableMonth, len(rows))
 	reads, ctx := errgroup.WithContext(ctx)
 	reads.SetLimit(blobstore.Parallelism)
 	for i, row := range rows {
 		reads.Go(func() error {
-			partition, err := books.OpenKnown(ctx, address.Of(row.Account, row.Table))
-			if errors.Is(err, ledger.ErrUnknownTable) { // forgotten meanwhile
-				return nil
-			}
+			partition, err := books.Open(ctx, row.Address())
 			if err != nil {
 				return err
 			}

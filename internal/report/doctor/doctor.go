@@ -74,6 +74,7 @@ func Examine(ctx context.Context, e *engine.Engine) []Finding {
 	}
 	v.ledger(ctx)
 	v.orders(ctx)
+	v.catalog(ctx)
 	for _, name := range e.Lake.Names() {
 		v.account(ctx, name)
 	}

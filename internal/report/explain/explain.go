@@ -86,6 +86,9 @@ func AuditSince(ctx context.Context, partition *ledger.Partition, since time.Tim
 		if err != nil {
 			return nil, err
 		}
+		if entry.Via == schema.ViaOther { // it is no file
+			continue
+		}
 		if entries = append(entries, entry); len(entries) == limit {
 			break
 		}

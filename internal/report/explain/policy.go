@@ -97,6 +97,7 @@ func InForceOn(table address.Table, sources []settings.Source, result schema.Vac
 // Rule is a rule of the policy, in the form that a policy file takes.
 type Rule struct {
 	Tables               []string    `json:"tables"`
+	Except               []string    `json:"except,omitzero"`
 	Owner                string      `json:"owner,omitzero"`
 	MinRetention         string      `json:"minRetention,omitzero"`
 	OrphanGrace          string      `json:"orphanGrace,omitzero"`
@@ -114,6 +115,9 @@ func Rules(policy settings.Policy) []Rule {
 		*rule = Rule{Owner: s.Owner, Mode: s.Mode, MaxDeleteFilesPerDay: s.MaxFiles, MaxDeleteBytesPerDay: s.MaxBytes}
 		for _, glob := range from.Tables {
 			rule.Tables = append(rule.Tables, glob.Text)
+		}
+		for _, glob := range from.Except {
+			rule.Except = append(rule.Except, glob.Text)
 		}
 		if s.Floor > 0 {
 			rule.MinRetention = settings.FormatDuration(s.Floor)

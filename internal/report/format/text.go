@@ -71,3 +71,11 @@ func Bar(live, physical, full int64, width int) string {
 	cells := func(bytes int64) int { return int(float64(bytes)/float64(max(full, 1))*float64(width) + 0.5) }
 	return strings.Repeat("█", cells(live)) + strings.Repeat("░", max(cells(physical)-cells(live), 0))
 }
+
+// Label is a table's name, if it has one, and then its path.
+func Label(name, path string) string {
+	if name == "" {
+		return path
+	}
+	return name + " (" + path + ")"
+}

@@ -24,6 +24,8 @@ type Options struct {
 	VacuumSettings schema.VacuumSettings
 	Now            time.Time
 	Files, Risks   bool
+	// Name is what the catalog calls the table.
+	Name schema.Name
 	// Others are tables, such as clones, whose logs protect this one's files.
 	Others []blobstore.Root
 	// Streams are those that the caller has found. Without any, the checkpoints in the table's own folder are read.
@@ -135,6 +137,7 @@ func (in *inspection) list(ctx context.Context, snapshot *delta.Snapshot, refusa
 		}
 	}
 	in.totals, err = evidence.Count(ctx, in.sources(), snapshot, refusal, slices.Values(blobs))
+	in.totals.Names = in.totals.Names.With(schema.FromCatalog, in.Name)
 	return err
 }
 

@@ -52,7 +52,11 @@ type lineView struct {
 }
 
 func tableLine(row ledger.Row, prices settings.Prices) lineView {
-	return lineView{Name: row.Table, Sum: bill.Total([]ledger.Row{row}, prices), Ratio: row.DriftRatio, Row: &row}
+	line := lineView{Name: row.Table, Sum: bill.Total([]ledger.Row{row}, prices), Ratio: row.DriftRatio, Row: &row}
+	if row.Name != "" {
+		line.Name, line.Tags = row.Name, []string{row.Table}
+	}
+	return line
 }
 
 func groupLine(group bill.Group) lineView {

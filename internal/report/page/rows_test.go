@@ -164,3 +164,9 @@ func TestALedgerThatHangsIsReportedWithinSeconds(t *testing.T) {
 		time.Sleep(time.Hour) // for the abandoned read to end
 	})
 }
+
+func TestThePageShowsAndSearchesNames(t *testing.T) {
+	rows := madeRows()
+	rows[2].Name = "main.shop.<Refunds>"
+	says(t, pageOf(t, nil, rows...), "?q=shop.<refunds", http.StatusOK, "main.shop.&lt;Refunds&gt;</a>", "lake/sales/returns", "the 1 of 4 tables")
+}

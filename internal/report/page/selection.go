@@ -50,7 +50,7 @@ var orders = []order{
 		descending(func(g bill.Group) int64 { return g.PhysicalBytes })},
 	{"reclaimable", "Most reclaimable", descending(func(r ledger.Row) int64 { return r.ReclaimableBytes }),
 		descending(func(g bill.Group) int64 { return g.ReclaimableBytes })},
-	{"name", "Name", func(a, b ledger.Row) int { return cmp.Compare(a.Table, b.Table) },
+	{"name", "Name", func(a, b ledger.Row) int { return cmp.Compare(cmp.Or(a.Name, a.Table), cmp.Or(b.Name, b.Table)) },
 		func(a, b bill.Group) int { return cmp.Compare(a.Group, b.Group) }},
 }
 
@@ -119,7 +119,7 @@ func (s selection) tables(all []ledger.Row) []ledger.Row {
 			s.Attention && row.Attention == "" ||
 			s.Owner != "" && !strings.EqualFold(ownerOf(row), s.Owner) ||
 			s.Group != "" && groupOf(row) != s.Group ||
-			row.Account != text && !strings.Contains(strings.ToLower(row.Table), text)
+			row.Account != text && !strings.Contains(strings.ToLower(row.Table+"\n"+row.Name), text)
 	})
 	slices.SortStableFunc(rows, s.Order().tables)
 	return rows

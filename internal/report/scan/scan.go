@@ -21,12 +21,14 @@ import (
 	"github.com/deltaledger/deltaledger/internal/report/inspect"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
+	"github.com/deltaledger/deltaledger/ledger"
 )
 
 // Options are what a scan judges by.
 type Options struct {
 	Settings *settings.Settings
 	Now      time.Time
+	Names    ledger.Catalog
 	// Progress, if given, is called from one goroutine.
 	Progress job.Progress
 }

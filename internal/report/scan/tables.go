@@ -81,7 +81,7 @@ func (s *scanner) inspect(ctx context.Context, at place, l *listing, needs depen
 	root := blobstore.NewRoot(reader, s.at(at.prefix))
 	vacuumSettings := s.Settings.VacuumFor(root.Table)
 	all, log := l.count(at.prefix)
-	options := inspect.Options{VacuumSettings: vacuumSettings, Now: s.Now, Others: needs.clones}
+	options := inspect.Options{VacuumSettings: vacuumSettings, Now: s.Now, Others: needs.clones, Name: s.Names.Name(root.Table)}
 	if len(needs.streams) > 0 {
 		options.Streams, options.StreamGrace = needs.streams, s.Settings.StreamGrace
 	}

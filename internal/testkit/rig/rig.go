@@ -12,9 +12,11 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/azure/eventgrid"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
+	"github.com/deltaledger/deltaledger/internal/catalog"
 	"github.com/deltaledger/deltaledger/internal/dev/devlake"
 	"github.com/deltaledger/deltaledger/internal/engine"
 	"github.com/deltaledger/deltaledger/internal/job"
@@ -164,9 +166,11 @@ func (r *Rig) Engine(text settings.Text, hook intercept.Hook) *engine.Engine {
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	return engine.New(job.Deps{
+	e := engine.New(job.Deps{
 		Ledger: ledger.New(store, r.LedgerName, r.Now, r.Jitter), Now: r.Now, Log: log,
 	}, blobstore.Accounts{r.Container.Account: account}, s)
+	e.Catalog = catalog.Open(s.Catalog, s.CatalogToken, e.Lake, auth.NewClient(""))
+	return e
 }
 
 // Decode puts events through their JSON form.
