@@ -3,12 +3,12 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
-	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -22,7 +22,8 @@ type Searcher struct {
 	ByCommand bool
 	// Patient means that no delete depends on it, so an incomplete search is not repeated before its time.
 	Patient bool
-	// StartedAt, if set, is when a command of many tables began. A search since then is new enough for them all.
+	// StartedAt, if set, is when a command of many tables began. It makes one search of its own for them all,
+	// since an earlier one is checked only against the first table's clones.
 	StartedAt time.Time
 
 	mu       sync.Mutex // held for a whole search, whose outcome the other tables wait for
@@ -57,7 +58,7 @@ const (
 func (s *Searcher) Ensure(ctx context.Context, j *job.Job, since time.Time) (outcome Outcome, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	container, since := j.Root.Table.At(""), classify.Earliest(since, s.StartedAt)
+	container, since := j.Root.Table.At(""), cmp.Or(s.StartedAt, since)
 	outcome, known := s.outcomes[container]
 	incomplete := outcome.Covers.IsZero()
 	hadItsTurn := s.searched && !s.ByCommand
