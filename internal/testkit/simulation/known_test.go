@@ -72,8 +72,8 @@ func TestWhatAMountedCloneNeededWaitsOnceItIsMadeAnew(t *testing.T) {
 func TestYoungerFilesBehindPinnedOnesGetASearchOfTheirOwn(t *testing.T) {
 	const eightDays, threeFiles = 2, 2
 	week := []step{do("overwrite", "a", 0), do("days", "", eightDays), do("catch up", "", 0)}
-	pinned := []step{do("append", "a", threeFiles), do("catch up", "", 0), do("pin", "a", 0)}
-	history := slices.Concat(pinned, week, []step{do("days", "", 0), do("overwrite", "a", 0), do("days", "", eightDays), do("scan", "a", 0)})
+	pinned := []step{do("append", "a", threeFiles), do("catch up", "", 0), do("pin", "a", 0), do("append", "a", 0)} // the last file calls for the first search
+	history := slices.Concat(pinned, week, []step{do("days", "", 0), do("overwrite", "a", 0), do("days", "", eightDays), do("deliver", "", 0), do("sync", "a", 0)})
 	synctest.Test(t, func(t *testing.T) {
 		playHistory(t, conditions{Instances: 1, Slice: time.Minute, FloorDays: 7, Limits: job.Limits{Candidates: 3}}, history)
 	})
