@@ -175,7 +175,9 @@ func (m memory) explainsDate(file schema.File, ours, theirs verdict.Finding) boo
 	}
 	// Inspect sees no hold, pin or clone, nor that a file left the table unseen, nor when it arrived, nor a removal that was dated ahead.
 	arrivedLater := file.ArrivedAt.After(theirs.EligibleAt.Add(-max(m.Periods().Retention, m.Periods().Grace)))
-	datedAhead := forgotten && file.RemovedAt.After(theirs.EligibleAt.Add(-m.Periods().Retention))
+	// It misses that one if the commit is gone, or if the file came back and was removed again.
+	removedAgain := !file.RemovalSeenAt.IsZero() && file.AddedIn > 0
+	datedAhead := (forgotten || removedAgain) && file.RemovedAt.After(theirs.EligibleAt.Add(-m.Periods().Retention))
 	return file.Need.Keeps() || len(m.Blockers(m.ReconciledAt)) > 0 || !file.PossiblyNeededUntil.IsZero() || datedAhead || arrivedLater
 }
 
