@@ -129,7 +129,7 @@ func (e *Logs) namesNone(ctx context.Context, o *other, names map[uint32]bool) b
 		found, err := e.Ledger.FoundTable(ctx, o.Root.Table)
 		mounted, through, known = found.Mounted, found.Through, err == nil
 	}
-	if !known || mounted.Full {
+	if doubted := o.Partition.Totals().Findings.Has(schema.Contradiction); !known || mounted.Full || doubted {
 		return false
 	}
 	for hash := range mounted.All {

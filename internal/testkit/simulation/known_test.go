@@ -78,3 +78,14 @@ func TestYoungerFilesBehindPinnedOnesGetASearchOfTheirOwn(t *testing.T) {
 		playHistory(t, conditions{Instances: 1, Slice: time.Minute, FloorDays: 7, Limits: job.Limits{Candidates: 3}}, history)
 	})
 }
+
+// Such a clone keeps all of its source's vectors. Why, which asks about one file, once passed over it.
+func TestCommandsAgreeOnTheVectorsThatAMountedCloneMayHaveLost(t *testing.T) {
+	const mounted = 12
+	history := []step{
+		do("append", "a", 0), do("clone", "b", mounted), do("lying checkpoint", "b", 0), do("delete by vector", "a", 0), do("overwrite", "a", 0),
+	}
+	synctest.Test(t, func(t *testing.T) {
+		playHistory(t, conditions{Instances: 1, Slice: time.Minute, FloorDays: 7}, history)
+	})
+}
