@@ -96,6 +96,11 @@ func (w *world) wanted(blob string) bool {
 		readerIsNear := slices.ContainsFunc(w.binding(schema.ReaderPin, t.Path, 0), func(pin *order) bool {
 			return pin.table != nil && pin.table.versions[pin.version].at.Sub(t.droppedAt) < w.Relist
 		})
+		// An unreadable log may be the same one, damaged, unless the table was forgotten first. A fault or a pin can prevent that.
+		mayBeDamaged := w.isUnreadable(t.Path) && (w.FaultRate > 0 || w.LoseEvents || len(w.binding(schema.ReaderPin, t.Path, 0)) > 0)
+		if mayBeDamaged && t.source != "" && strings.HasPrefix(blob, t.source+"/") {
+			return true
+		}
 		if (readerIsNear || time.Since(t.droppedAt) < w.retentionOf(t)) && t.has(t.versions[t.Version].needs, blob) {
 			return true
 		}
