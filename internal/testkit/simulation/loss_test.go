@@ -68,6 +68,9 @@ func (w *world) loseTable(n int) {
 		w.noteSummariesLost()
 	case "Files":
 		w.totalsLost = true
+		for _, place := range places {
+			w.loseMoves(place)
+		}
 		for _, t := range w.tables {
 			t.loseRecord()
 			t.lostTotals = true
@@ -114,6 +117,9 @@ func (w *world) loseRows(place string, n int) {
 			return
 		}
 		w.damaged[partition], w.rowsLost, w.totalsLost = true, true, true
+		if kind == 't' {
+			w.loseMoves(place)
+		}
 		if t != nil && kind == 't' { // without them nothing says which table the rows are of
 			t.loseRecord()
 			t.lostTotals = true

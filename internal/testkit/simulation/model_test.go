@@ -399,6 +399,7 @@ func (w *world) rename(t *table, to string) {
 	}
 	w.breakOthers(t)
 	for _, name := range w.blobs.Names(t.Prefix()) {
+		t.broken = t.broken || t.versions[t.Version].needs["/"+name] // a clone takes along what its source wrote into its folder
 		w.blobs.Move(name, to+strings.TrimPrefix(name, from))
 	}
 	w.Raise(func(r *devlake.Raiser) devlake.Event { return r.FolderRenamed(from, to, time.Now()) })

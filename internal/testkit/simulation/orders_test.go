@@ -177,3 +177,12 @@ func (w *world) carryOrders(t *table) {
 		}
 	}
 }
+
+// loseMoves ends what a hold that names no table has carried away from a place. Only that place's totals knew the table's ids.
+func (w *world) loseMoves(place string) {
+	for _, o := range w.orders {
+		if o.table == nil && o.covers(place) {
+			o.moved = nil
+		}
+	}
+}
