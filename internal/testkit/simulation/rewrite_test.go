@@ -56,9 +56,16 @@ func (w *world) isUnreadable(place string) bool {
 	return w.tables[place] == nil && w.exists(place+"/"+devlake.CommitPath(0))
 }
 
+// clearUnreadable makes room for a new log. Only now can anybody tell that the earlier ones are gone.
 func (w *world) clearUnreadable(place string) {
-	if w.isUnreadable(place) {
-		w.Remove(place + "/" + devlake.CommitPath(0))
+	if !w.isUnreadable(place) {
+		return
+	}
+	w.Remove(place + "/" + devlake.CommitPath(0))
+	for _, t := range w.dropped {
+		if t.Path == place {
+			t.droppedAt = time.Now()
+		}
 	}
 }
 
