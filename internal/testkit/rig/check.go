@@ -122,27 +122,31 @@ func (r *Rig) CheckExact(table address.Table) ledger.Row {
 	r.Must(err)
 	report, err := inspect.Table(ctx, r.Root(table.Path), inspect.Options{VacuumSettings: t.VacuumSettings, Now: t.ReconciledAt, Files: true})
 	r.Must(err)
-	row, differences := r.Row(table), allowForMemory(&report, memory{t, r.firstCommit(table)}, rows)
+	first, firstAt := r.firstCommit(table)
+	row, differences := r.Row(table), allowForMemory(&report, memory{t, first, firstAt}, rows)
 	if figures(row) != figures(report.Row) {
 		r.Fatalf("%s (%s %s)\nledger:  %s\ninspect: %s\n%s", table, row.Status, row.Reason, figures(row), figures(report.Row), differences)
 	}
 	return row
 }
 
-// firstCommit is the lowest version whose commit is still stored.
-func (r *Rig) firstCommit(table address.Table) int64 {
+// firstCommit is the lowest version whose commit is still stored, and its time.
+func (r *Rig) firstCommit(table address.Table) (int64, time.Time) {
 	for _, name := range r.Names(table.Prefix() + delta.LogFolder + "/0") {
 		if _, version, isLog := delta.SplitLogPath(name); isLog && strings.HasSuffix(name, ".json") {
-			return version
+			blob, err := r.Account.Container(table.Container).Stat(context.Background(), name)
+			r.Must(err)
+			return version, blob.WrittenAt
 		}
 	}
-	return math.MaxInt64
+	return math.MaxInt64, time.Time{}
 }
 
 // memory is what the ledger knows of a table, and inspect cannot.
 type memory struct {
 	schema.Totals
-	firstCommit int64
+	firstCommit   int64
+	firstCommitAt time.Time
 }
 
 // explainsState reports whether the ledger has cause to give a file another state than inspect does.
@@ -154,7 +158,7 @@ func (m memory) explainsState(file schema.File, ours, theirs classify.State) boo
 		return max(file.RemovedIn, file.ChangedIn) < m.firstCommit
 	case ours == classify.Orphan && theirs == classify.Foreign:
 		// So have those that showed the table's age, or that it once wrote to such a folder. Or an earlier log here showed that.
-		return cleaned || len(m.Delta.IDs.Current()) < len(m.Delta.IDs)
+		return cleaned || m.Layout.CreatedAt.Before(m.firstCommitAt.Add(-time.Minute))
 	case ours == classify.Foreign && theirs == classify.Orphan:
 		// It lies where a nested table was.
 		return file.Abandoned || slices.ContainsFunc(m.Layout.Abandoned, func(prefix string) bool { return strings.HasPrefix(file.Path, prefix) })
@@ -176,7 +180,7 @@ func (m memory) explainsDate(file schema.File, ours, theirs verdict.Finding) boo
 	// Inspect sees no hold, pin or clone, nor that a file left the table unseen, nor when it arrived, nor a removal that was dated ahead.
 	arrivedLater := file.ArrivedAt.After(theirs.EligibleAt.Add(-max(m.Periods().Retention, m.Periods().Grace)))
 	// It misses that one if the commit is gone, or if the file came back and was removed again.
-	removedAgain := !file.RemovalSeenAt.IsZero() && file.AddedIn > 0
+	removedAgain := !file.RemovalSeenAt.IsZero() && (file.AddedIn > 0 || classify.IsVector(file.Path))
 	datedAhead := (forgotten || removedAgain) && file.RemovedAt.After(theirs.EligibleAt.Add(-m.Periods().Retention))
 	return file.Need.Keeps() || len(m.Blockers(m.ReconciledAt)) > 0 || !file.PossiblyNeededUntil.IsZero() || datedAhead || arrivedLater
 }

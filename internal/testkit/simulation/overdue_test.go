@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -149,7 +150,8 @@ func (t *table) undatable(blob blobstore.Blob) bool {
 // datedAheadElsewhere reports whether a clone or an outer table has dated a blob's removal ahead, and so seems to need it.
 func (w *world) datedAheadElsewhere(t *table, blob string) bool {
 	return slices.ContainsFunc(slices.Concat(w.dropped, slices.Collect(maps.Values(w.tables))), func(other *table) bool {
-		return other != t && other.has(other.datedAhead, blob)
+		// By its name alone, which is all that a mount leaves certain.
+		return other != t && slices.ContainsFunc(slices.Collect(maps.Keys(other.datedAhead)), func(file string) bool { return path.Base(file) == path.Base(blob) })
 	})
 }
 
