@@ -72,9 +72,20 @@ func TestWhatAMountedCloneNeededWaitsOnceItIsMadeAnew(t *testing.T) {
 func TestYoungerFilesBehindPinnedOnesGetASearchOfTheirOwn(t *testing.T) {
 	const eightDays, threeFiles = 2, 2
 	week := []step{do("overwrite", "a", 0), do("days", "", eightDays), do("catch up", "", 0)}
-	pinned := []step{do("append", "a", threeFiles), do("catch up", "", 0), do("pin", "a", 0)}
-	history := slices.Concat(pinned, week, []step{do("days", "", 0), do("overwrite", "a", 0), do("days", "", eightDays), do("scan", "a", 0)})
+	pinned := []step{do("append", "a", threeFiles), do("catch up", "", 0), do("pin", "a", 0), do("append", "a", 0)} // the last file calls for the first search
+	history := slices.Concat(pinned, week, []step{do("days", "", 0), do("overwrite", "a", 0), do("days", "", eightDays), do("deliver", "", 0), do("sync", "a", 0)})
 	synctest.Test(t, func(t *testing.T) {
 		playHistory(t, conditions{Instances: 1, Slice: time.Minute, FloorDays: 7, Limits: job.Limits{Candidates: 3}}, history)
+	})
+}
+
+// Such a clone keeps all of its source's vectors. Why, which asks about one file, once passed over it.
+func TestCommandsAgreeOnTheVectorsThatAMountedCloneMayHaveLost(t *testing.T) {
+	const mounted = 12
+	history := []step{
+		do("append", "a", 0), do("clone", "b", mounted), do("lying checkpoint", "b", 0), do("delete by vector", "a", 0), do("overwrite", "a", 0),
+	}
+	synctest.Test(t, func(t *testing.T) {
+		playHistory(t, conditions{Instances: 1, Slice: time.Minute, FloorDays: 7}, history)
 	})
 }

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -96,6 +97,11 @@ func (w *world) wanted(blob string) bool {
 		readerIsNear := slices.ContainsFunc(w.binding(schema.ReaderPin, t.Path, 0), func(pin *order) bool {
 			return pin.table != nil && pin.table.versions[pin.version].at.Sub(t.droppedAt) < w.Relist
 		})
+		// An unreadable log may be the same one, damaged, unless the table was forgotten first. A fault or a pin can prevent that.
+		mayBeDamaged := w.isUnreadable(t.Path) && (w.FaultRate > 0 || w.LoseEvents || len(w.binding(schema.ReaderPin, t.Path, 0)) > 0)
+		if mayBeDamaged && t.source != "" && strings.HasPrefix(blob, t.source+"/") {
+			return true
+		}
 		if (readerIsNear || time.Since(t.droppedAt) < w.retentionOf(t)) && t.has(t.versions[t.Version].needs, blob) {
 			return true
 		}
@@ -144,7 +150,8 @@ func (t *table) undatable(blob blobstore.Blob) bool {
 // datedAheadElsewhere reports whether a clone or an outer table has dated a blob's removal ahead, and so seems to need it.
 func (w *world) datedAheadElsewhere(t *table, blob string) bool {
 	return slices.ContainsFunc(slices.Concat(w.dropped, slices.Collect(maps.Values(w.tables))), func(other *table) bool {
-		return other != t && other.has(other.datedAhead, blob)
+		// By its name alone, which is all that a mount leaves certain.
+		return other != t && slices.ContainsFunc(slices.Collect(maps.Keys(other.datedAhead)), func(file string) bool { return path.Base(file) == path.Base(blob) })
 	})
 }
 
