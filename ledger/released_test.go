@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/engine"
 	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -200,6 +201,11 @@ func (said testimony) checkTables(r *rig.Rig, e *engine.Engine, gone []string) {
 			answer, err := explain.Why(ctx, e.Deps, partition, was.Path)
 			r.Must(err)
 			is := rig.AsJSON[fileFacts](r, answer)
+			row, _, err := partition.File(ctx, was.Path)
+			r.Must(err)
+			if newOrphan := row.State == classify.Orphan && !row.ArrivedAt.IsZero(); newOrphan && is.EligibleAt.After(was.EligibleAt) {
+				is.EligibleAt = was.EligibleAt // the old ledger had no row for it, so it waits from the listing that shows it
+			}
 			if slices.Contains(gone, table.Prefix()+was.Path) {
 				was.State, was.EligibleAt = "deleted", time.Time{}
 			}

@@ -166,6 +166,9 @@ func (e *Engine) AllOrders(ctx context.Context) (*ledger.Orders, error) {
 func (e *Engine) Release(ctx context.Context, table address.Table, name, by string) (ended []*ledger.Order, rows []ledger.Row, err error) {
 	var covered []schema.Order
 	if table.Account != "" {
+		if _, err := e.CheckOtherLedgers(ctx, table); err != nil { // or this would adopt the table, and let a vacuum pass
+			return nil, nil, err
+		}
 		// Its totals may have a hold that is no order yet.
 		if _, err = e.existing(ctx, table); err == nil {
 			_, err = e.Refresh(ctx, table)

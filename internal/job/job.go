@@ -49,7 +49,7 @@ type Limits struct {
 
 // OrDefault fills in the defaults.
 func (l Limits) OrDefault() Limits {
-	return Limits{cmp.Or(l.TableFiles, 50_000_000), cmp.Or(l.ShareFiles, 1_000_000), cmp.Or(l.GatheredBytes, 24<<20), cmp.Or(l.Candidates, 150_000)}
+	return Limits{cmp.Or(l.TableFiles, 50_000_000), cmp.Or(l.ShareFiles, 1_000_000), cmp.Or(l.GatheredBytes, 24<<20), cmp.Or(l.Candidates, 100_000)}
 }
 
 // Progress is told how far a stage has come. Total is 0 when it is not known.
