@@ -147,12 +147,18 @@ func (t *table) undatable(blob blobstore.Blob) bool {
 	return t.has(t.datedAhead, blob.Name) || birthLost && blob.WrittenAt.Before(time.UnixMilli(t.Meta.CreatedTime))
 }
 
-// datedAheadElsewhere reports whether a clone or an outer table has dated a blob's removal ahead, and so seems to need it.
-func (w *world) datedAheadElsewhere(t *table, blob string) bool {
-	return slices.ContainsFunc(slices.Concat(w.dropped, slices.Collect(maps.Values(w.tables))), func(other *table) bool {
-		// By its name alone, which is all that a mount leaves certain.
-		return other != t && slices.ContainsFunc(slices.Collect(maps.Keys(other.datedAhead)), func(file string) bool { return path.Base(file) == path.Base(blob) })
-	})
+// seemsNeededElsewhere reports whether another table has dated a file's removal ahead, or has the file under the path that it had
+// before a move. It goes by the name alone, which is all that a mount leaves certain.
+func (w *world) seemsNeededElsewhere(t *table, file string) bool {
+	hasName := func(files fileSet) bool {
+		return slices.ContainsFunc(slices.Collect(maps.Keys(files)), func(other string) bool { return path.Base(other) == path.Base(file) })
+	}
+	for _, other := range w.tables {
+		if other != t && (hasName(other.datedAhead) || hasName(other.versions[other.Version].needs)) {
+			return true
+		}
+	}
+	return slices.ContainsFunc(w.dropped, func(other *table) bool { return hasName(other.datedAhead) })
 }
 
 func (w *world) calledStuck(t *table) bool {

@@ -266,7 +266,7 @@ func (w *world) checkSweptClean(t *table) {
 	inDoubt := map[string]bool{} // what a dropped or doubting outer table needed, and the vectors that a clone's lying checkpoint may have lost
 	left, _, err := explain.Files(context.Background(), w.Engine(settings.Text{}, nil).Deps, partition, func(f verdict.Finding) bool {
 		leftByOuter := (!outerHasLog || outerDoubts) && strings.Contains(f.Reason, "the table lake/"+outer+" needs it")
-		seemsNeeded := f.KeptBy == classify.KeptByClone && (w.datedAheadElsewhere(t, t.blob(f.Path)) || slices.ContainsFunc(places, w.isUnreadable))
+		seemsNeeded := f.KeptBy == classify.KeptByClone && (w.seemsNeededElsewhere(t, f.Path) || slices.ContainsFunc(places, w.isUnreadable))
 		inDoubt[f.Path] = leftByOuter || seemsNeeded || classify.IsVector(f.Path) && strings.Contains(f.Reason, "kept because the table") && slices.ContainsFunc(slices.Collect(maps.Values(w.tables)), (*table).misleads)
 		return (f.State == classify.Removed || f.State == classify.Orphan) && !w.needed(t.Prefix()+f.Path) && !inDoubt[f.Path]
 	})

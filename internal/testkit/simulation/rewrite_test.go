@@ -62,6 +62,7 @@ func (w *world) clearUnreadable(place string) {
 		return
 	}
 	w.Remove(place + "/" + devlake.CommitPath(0))
+	w.denied = true
 	for _, t := range w.dropped {
 		if t.Path == place {
 			t.droppedAt = time.Now()

@@ -47,7 +47,7 @@ type world struct {
 	finished      bool
 	othersDeleted bool
 	eventsMissed  bool
-	// denied means that the lake has answered 403. What that blocked stays so until it is listed again.
+	// denied means that the lake has answered 403, or a log was unreadable for a while. What that blocked stays so until it is listed again.
 	denied      bool
 	undelivered []eventgrid.Event
 	queue       []engine.Task
