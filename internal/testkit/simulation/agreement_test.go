@@ -225,8 +225,11 @@ func (in inquiry) compareInspect(table address.Table, files []verdict.Finding, e
 	report, err := inspect.Table(context.Background(), in.Root(table.Path), options)
 	in.Must(err)
 	for _, file := range slices.Concat(files, report.Files) {
-		if !excused(file.Path) {
-			in.same(table, "inspect", find(files, file.Path), find(report.Files, file.Path))
+		listed, inspected := find(files, file.Path), find(report.Files, file.Path)
+		// The ledger looks for an earlier birth only once that would free a file.
+		bornEarlier := listed.KeptBy == classify.KeptAsOlder && inspected.State == classify.Orphan && inspected.EligibleAt.IsZero()
+		if !bornEarlier && !excused(file.Path) {
+			in.same(table, "inspect", listed, inspected)
 		}
 	}
 }

@@ -265,7 +265,8 @@ func (w *world) checkSweptClean(t *table) {
 	outerDoubts := outerHasLog && contradiction != "" && w.mayDoubtCheckpoint(w.tables[outer], contradiction)
 	inDoubt := map[string]bool{} // what a dropped or doubting outer table needed, and the vectors that a clone's lying checkpoint may have lost
 	left, _, err := explain.Files(context.Background(), w.Engine(settings.Text{}, nil).Deps, partition, func(f verdict.Finding) bool {
-		leftByOuter := (!outerHasLog || outerDoubts) && strings.Contains(f.Reason, "the table lake/"+outer+" needs it")
+		namesOuter := strings.Contains(f.Reason, "the table lake/"+outer+" needs it") || strings.Contains(f.Reason, "the table lake/"+outer+", under a name")
+		leftByOuter := (!outerHasLog || outerDoubts) && namesOuter
 		seemsNeeded := f.KeptBy == classify.KeptByClone && (w.seemsNeededElsewhere(t, f.Path) || slices.ContainsFunc(places, w.isUnreadable))
 		inDoubt[f.Path] = leftByOuter || seemsNeeded || classify.IsVector(f.Path) && strings.Contains(f.Reason, "kept because the table") && slices.ContainsFunc(slices.Collect(maps.Values(w.tables)), (*table).misleads)
 		return (f.State == classify.Removed || f.State == classify.Orphan) && !w.needed(t.Prefix()+f.Path) && !inDoubt[f.Path]
