@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"time"
 
@@ -195,7 +196,7 @@ func (w *world) inspectMisses(t *table, file string) bool {
 		}
 	}
 	for _, clone := range w.tables {
-		if clone.source == t.Path && clone.misleads() && classify.IsVector(file) {
+		if reaches := strings.HasPrefix(clone.source+"/", t.Prefix()); reaches && clone.misleads() && classify.IsVector(file) {
 			return true
 		}
 	}
