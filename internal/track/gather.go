@@ -102,7 +102,7 @@ func (s *fullScan) owns(path string) bool {
 		return owned
 	}
 	owner, _ := s.registry.Owner(s.Root.Table.Prefix() + path)
-	return owner == s.Root.Table.Path
+	return len(owner) <= len(s.Root.Table.Path) // a registry that was lost meanwhile lacks this table too
 }
 
 // commitsPerSlice is the least that a slice reads, however little time it has.

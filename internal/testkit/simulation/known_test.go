@@ -89,3 +89,26 @@ func TestCommandsAgreeOnTheVectorsThatAMountedCloneMayHaveLost(t *testing.T) {
 		playHistory(t, conditions{Instances: 1, Slice: time.Minute, FloorDays: 7}, history)
 	})
 }
+
+// A relist once took a table with another inside it to own no file at all, and then believed a checkpoint that lacked one.
+func TestARegistryThatIsLostDuringARelistLosesNoFile(t *testing.T) {
+	const threeFiles, policyTable = 2, 3
+	history := []step{
+		do("append", "b", threeFiles), do("append", "b/zz/k", 0), do("catch up", "", 0), do("catch up", "", 0), do("catch up", "", 0),
+		do("catch up", "", 0), do("lying checkpoint", "b", 0), do("deliver", "", 0),
+	}
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, conditions{Instances: 1, PageSize: 2, FloorDays: 7})
+		defer w.end(t)
+		w.started = true
+		for _, s := range history {
+			w.play(s)
+		}
+		w.comeToRest()
+		w.locked(func() { w.relist("b", 0) })
+		w.busy.Wait()
+		w.round(0)
+		w.locked(func() { w.loseTable(policyTable) })
+		w.checkAtRest()
+	})
+}
