@@ -1,4 +1,4 @@
-.PHONY: app publish dist test bench
+.PHONY: app publish dist test conformance bench
 
 # The binary, for `func start`.
 app:
@@ -14,6 +14,13 @@ dist:
 
 test:
 	go test ./...
+
+# Real engines as judges. Downloads go to $XDG_CACHE_HOME/deltaledger, or ~/.cache/deltaledger.
+SEED ?= 1
+SPARK ?= 2
+DELTARS ?= 20
+conformance:
+	go test -tags conformance ./internal/testkit/conformance -v -count 1 -timeout 0 -seed $(SEED) -spark $(SPARK) -deltars $(DELTARS)
 
 bench:
 	go test ./internal/dev/bench -run Workload -full -v -timeout 1h -bench . -benchtime 21x

@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [browser, deltars]
+  build-tags: [browser, conformance, deltars]
   relative-path-mode: gomod
 linters:
   default: standard
