@@ -119,11 +119,13 @@ func (w *workload) runStream() bool {
 	s.next = &reading{table: s.table, request: request{Op: "peek", Other: w.address(s.checkpoint)}}
 	w.stream = s
 	w.runBatch()
+	w.order("pin", w.address(s.table.path), "--name", "stream", "--stream", w.address(s.checkpoint))
 	if choose(w, true, true, false) { // a checkpoint of one batch does not say where it began, so everything is kept for it
 		w.write(s.table, request{Op: "append"})
-		w.runBatch()
+		if w.canResume() { // the append may have set off a log clean-up
+			w.resumeStream()
+		}
 	}
-	w.order("pin", w.address(s.table.path), "--name", "stream", "--stream", w.address(s.checkpoint))
 	return true
 }
 
