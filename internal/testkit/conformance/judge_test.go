@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 )
 
 func (w *workload) try(t *table, r request) reply {
@@ -30,13 +31,23 @@ func (w *workload) judge() {
 		w.counts["vacuums judged"]++
 		w.rereadAll()
 	}
-	for _, t := range w.tables {
+	for _, t := range w.adopted() {
 		ours := w.product.files(w.address(t.path))
+		if strings.Contains(ours.Blockers, "moved") && w.bringPins(t) {
+			w.order("sync", w.address(t.path))
+			w.counts["pins brought to a moved table"]++
+			w.wait(time.Hour) // sync deletes nothing, so the app has its turn, and is judged then
+			return
+		}
 		w.checkFigures(t, ours)
 		if vacuumed || w.ending {
 			w.checkDryRun(t, ours)
 		}
 	}
+}
+
+func (w *workload) adopted() []*table {
+	return slices.DeleteFunc(slices.Clone(w.tables), func(t *table) bool { return inSandbox(t.path) })
 }
 
 func (w *workload) rereadAll() {
@@ -71,6 +82,10 @@ func (w *workload) checkDryRun(t *table, ours row) {
 		f := ours.find(t, name)
 		if f.KeptBy == "" {
 			w.Errorf("the engine would delete %s, which we keep for no cause: %+v", name, f)
+		}
+		unpinned := f.KeptBy == "stream" && (w.stream == nil || !w.stream.isPinned())
+		if unpinned && !strings.Contains(ours.Attention, "stream-behind") {
+			w.Errorf("%s is kept for a stream that has no pin, and the attention is %q", name, ours.Attention)
 		}
 		w.counts["in the engine's dry run, and kept by "+f.KeptBy]++
 	}
@@ -111,9 +126,13 @@ func (w *workload) finish() {
 		w.resumeStream()
 		w.endStream()
 	}
-	w.wait(2*w.tables[0].retention + 2*day)
+	rest := 2*w.tables[0].retention + 2*day
+	if len(w.lake.under(sandbox+"checkpoints")) > 0 {
+		rest = max(rest, streamGrace+day)
+	}
+	w.wait(rest)
 
-	for _, t := range w.tables {
+	for _, t := range w.adopted() {
 		dead := w.unneeded(t, w.tables...)
 		ours := w.product.files(w.address(t.path))
 		older := slices.ContainsFunc(dead, func(name string) bool { return ours.find(t, name).KeptBy == "older-than-table" })

@@ -5,13 +5,16 @@ package conformance
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"github.com/deltaledger/deltaledger/internal/address"
@@ -19,6 +22,11 @@ import (
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/dev/devlake"
 )
+
+// sandbox is a folder that raises no events, and that no setting or command names. Only the search can find what is there.
+const sandbox = "sandbox/"
+
+func inSandbox(name string) bool { return strings.HasPrefix(name, sandbox) }
 
 // lake is a container, seen through the SDK alone. Azurite raises no events, so they are made from its listings.
 type lake struct {
@@ -68,15 +76,21 @@ func (l *lake) look() (gone []string) {
 	inLog := func(b blob) int { return strings.Count(b.Name, "/_delta_log/") }
 	slices.SortStableFunc(written, func(a, b blob) int { return cmp.Compare(inLog(a), inLog(b)) })
 	for _, b := range written {
-		l.events = append(l.events, l.raiser.Created(b.Blob, l.clock.now()))
+		l.raise(b.Name, l.raiser.Created(b.Blob, l.clock.now()))
 	}
 	for _, name := range slices.Sorted(maps.Keys(before)) {
 		if _, still := l.blobs[name]; !still {
-			l.events = append(l.events, l.raiser.Deleted(name, l.clock.now()))
+			l.raise(name, l.raiser.Deleted(name, l.clock.now()))
 			gone = append(gone, name)
 		}
 	}
 	return gone
+}
+
+func (l *lake) raise(name string, event devlake.Event) {
+	if !inSandbox(name) {
+		l.events = append(l.events, event)
+	}
 }
 
 // under returns the names of the blobs below a folder.
@@ -95,6 +109,28 @@ func (l *lake) removeFolder(folder string) {
 		must(l.t, err)
 	}
 	l.look()
+}
+
+// moveFolder copies each blob and then deletes it, as a move does without a hierarchical namespace.
+func (l *lake) moveFolder(from, to string) {
+	ctx := l.t.Context()
+	for _, name := range l.under(from) {
+		old, err := l.Client.NewBlobClient(name).DownloadStream(ctx, nil)
+		must(l.t, err)
+		_, err = l.Client.NewBlockBlobClient(to+strings.TrimPrefix(name, from)).UploadStream(ctx, old.Body, &blockblob.UploadStreamOptions{Metadata: old.Metadata})
+		must(l.t, errors.Join(err, old.Body.Close()))
+	}
+	l.removeFolder(from)
+}
+
+// lastWrite is the time of the newest blob below a folder.
+func (l *lake) lastWrite(folder string) (last time.Time) {
+	for _, name := range l.under(folder) {
+		if at := l.blobs[name].WrittenAt; at.After(last) {
+			last = at
+		}
+	}
+	return last
 }
 
 // logEnd is the version of the last commit.

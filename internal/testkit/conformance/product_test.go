@@ -59,6 +59,7 @@ type product struct {
 // row and file are the parts of the commands' JSON that are judged.
 type row struct {
 	Table, Status, Reason, Attention    string
+	Blockers                            string
 	Version, LogicalFiles, LogicalBytes int64
 	Files                               []file
 }

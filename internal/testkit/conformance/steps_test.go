@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 )
 
 // step is something that an engine or its operator does. Take reports whether the moment allowed it.
@@ -32,6 +33,7 @@ var steps = []step{
 	{name: "shallow clone", take: (*workload).clone, sparkOnly: true, opens: true},
 	{name: "stream", take: (*workload).runStream, sparkOnly: true, opens: true},
 	{name: "stream", take: (*workload).runStream, sparkOnly: true},
+	{name: "move", take: (*workload).move},
 	{name: "pin", take: (*workload).pinVersion, opens: true},
 	{name: "feed reader", take: (*workload).moveReader, opens: true},
 	{name: "release", take: (*workload).releaseOne},
@@ -43,15 +45,22 @@ type pin struct {
 	table   *table
 	version int64
 	feed    bool
+	givenAt string // the table's path at the time
 }
 
 // stream is a Spark stream that is stopped.
 type stream struct {
 	table      *table
 	checkpoint string
+	pinnedAt   string // the table's path at the time, or empty if nobody pinned it
 	// next is what it would read on resuming.
 	next *reading
 }
+
+// streamGrace is how long after its last batch a stream that nobody pinned is protected.
+const streamGrace = 30 * day
+
+func (s *stream) isPinned() bool { return s.pinnedAt != "" }
 
 // anyTable favours the source, whose dead files are those that a clone may need.
 func (w *workload) anyTable() *table {
@@ -96,30 +105,49 @@ func (w *workload) clone() bool {
 		if properties["delta.columnMapping.mode"] != "" { // Spark does not clone both
 			delete(properties, "delta.enableChangeDataFeed")
 		}
-		w.tables = append(w.tables, &table{path: "sales/clone", retention: source.retention, properties: properties})
+		w.tables = append(w.tables, &table{path: choose(w, "sales/", sandbox, sandbox) + "clone", retention: source.retention, properties: properties})
 	}
 	clone := w.tables[1]
 	if len(clone.versions) > 0 { // Spark clones only over an empty table
 		w.write(clone, request{Op: "empty"})
 	}
 	w.write(clone, request{Op: "clone", Other: w.address(source.path)})
+	if inSandbox(clone.path) {
+		w.counts["shallow clone, unannounced"]++
+	}
+	return true
+}
+
+// move takes the clone elsewhere, or the source if no clone names its path. Nobody tells us, and the pins stay as they were given.
+func (w *workload) move() bool {
+	t, folder := w.tables[0], "sales/"
+	if len(w.tables) > 1 {
+		t, folder = w.tables[1], choose(w, "sales/", sandbox)
+	}
+	to := fmt.Sprint(folder, "moved", w.pick)
+	w.tell("%s moves to %s", t.path, to)
+	w.lake.moveFolder(t.path, to)
+	t.path = to
 	return true
 }
 
 // runStream resumes the stream or starts one, and stops it once it has caught up.
 func (w *workload) runStream() bool {
-	if w.webhook == "" {
-		return false
-	}
 	if w.canResume() {
 		w.resumeStream()
 		return true
 	}
 	s := &stream{table: w.anyTable(), checkpoint: fmt.Sprint("checkpoints/", len(w.story))}
+	if w.webhook == "" || inSandbox(s.table.path) || choose(w, true, false) {
+		s.checkpoint = sandbox + s.checkpoint
+		w.counts["stream, with no pin"]++
+	}
 	s.next = &reading{table: s.table, request: request{Op: "peek", Other: w.address(s.checkpoint)}}
 	w.stream = s
 	w.runBatch()
-	w.order("pin", w.address(s.table.path), "--name", "stream", "--stream", w.address(s.checkpoint))
+	if !inSandbox(s.checkpoint) {
+		w.pinStream()
+	}
 	if choose(w, true, true, false) { // a checkpoint of one batch does not say where it began, so everything is kept for it
 		w.write(s.table, request{Op: "append"})
 		if w.canResume() { // the append may have set off a log clean-up
@@ -127,6 +155,12 @@ func (w *workload) runStream() bool {
 		}
 	}
 	return true
+}
+
+func (w *workload) pinStream() {
+	s := w.stream
+	s.pinnedAt = s.table.path
+	w.order("pin", w.address(s.pinnedAt), "--name", "stream", "--stream", w.address(s.checkpoint))
 }
 
 func (w *workload) runBatch() reply {
@@ -151,15 +185,25 @@ func (w *workload) canResume() bool {
 	return w.stream != nil
 }
 
+// outlivesGrace reports whether the stream will have lost its protection by then.
+func (w *workload) outlivesGrace(then time.Time) bool {
+	s := w.stream
+	return s != nil && !s.isPinned() && then.Sub(w.lake.lastWrite(s.checkpoint+"/offsets")) > streamGrace
+}
+
+// endStream leaves the checkpoint of a stream that has no pin where it is, as people do.
 func (w *workload) endStream() {
-	w.order("release", "--name", "stream")
-	w.lake.removeFolder(w.stream.checkpoint)
+	w.tell("the stream %s ends", w.stream.checkpoint)
+	if w.stream.isPinned() {
+		w.order("release", "--name", "stream")
+		w.lake.removeFolder(w.stream.checkpoint)
+	}
 	w.stream = nil
 }
 
 func (w *workload) pinVersion() bool {
 	t := w.anyTable()
-	return w.pin(pin{name: fmt.Sprint("pin", len(w.story)), table: t, version: choose(w, w.keptVersions(t, w.clock.now())...).Version}, "--version")
+	return w.pin(pin{name: fmt.Sprint("pin", len(w.story)), table: t, version: choose(w, w.keptVersions(t, w.clock.now())...).Version})
 }
 
 // moveReader is a batch reader of the change feed, which has caught up but for the last commit.
@@ -168,17 +212,53 @@ func (w *workload) moveReader() bool {
 	if !t.hasFeed() || !t.isRecent(t.latest(), w.clock.now()) {
 		return false
 	}
-	return w.pin(pin{name: "reader", table: t, version: t.latest(), feed: true}, "--from-version")
+	return w.pin(pin{name: "reader", table: t, version: t.latest(), feed: true})
 }
 
-func (w *workload) pin(p pin, flag string) bool {
-	if w.webhook == "" {
+func (w *workload) pin(p pin) bool {
+	if w.webhook == "" || inSandbox(p.table.path) {
 		return false
 	}
-	w.release(func(other pin) bool { return other.name == p.name && other.table != p.table })
-	w.order("pin", w.address(p.table.path), "--name", p.name, flag, strconv.FormatInt(p.version, 10))
+	p.givenAt = p.table.path
+	w.release(func(other pin) bool { return other.name == p.name && other.givenAt != p.givenAt })
+	w.give(p)
 	w.pins = append(slices.DeleteFunc(w.pins, func(other pin) bool { return other.name == p.name }), p)
 	return true
+}
+
+func (w *workload) give(p pin) {
+	flag := "--version"
+	if p.feed {
+		flag = "--from-version"
+	}
+	w.order("pin", w.address(p.givenAt), "--name", p.name, flag, strconv.FormatInt(p.version, 10))
+}
+
+// bringPins does what the reason of a moved table says, if it left any pin behind.
+func (w *workload) bringPins(t *table) (brought bool) {
+	end := func(path, name string) {
+		w.order("release", w.address(path), "--name", name)
+		brought = true
+	}
+	for i, p := range w.pins {
+		if p.table != t || p.givenAt == t.path {
+			continue
+		}
+		w.pins[i].givenAt = t.path
+		if p.version >= w.lake.logStart(t.path) {
+			w.give(w.pins[i])
+		} else {
+			w.pins[i].table = nil
+		}
+		end(p.givenAt, p.name)
+	}
+	w.pins = slices.DeleteFunc(w.pins, func(p pin) bool { return p.table == nil })
+	if s := w.stream; s != nil && s.table == t && s.isPinned() && s.pinnedAt != t.path {
+		old := s.pinnedAt
+		w.pinStream()
+		end(old, "stream")
+	}
+	return brought
 }
 
 func (w *workload) releaseOne() bool {

@@ -42,7 +42,7 @@ type table struct {
 	path       string
 	retention  time.Duration
 	properties map[string]string
-	detail     *reply // the last DESCRIBE DETAIL
+	detail     *reply    // the last DESCRIBE DETAIL
 	versions   []version // by number
 }
 
@@ -172,6 +172,10 @@ func (w *workload) startApp() {
 
 // wait delivers the events so far, lets time pass, fires the timer, and has the engine judge the outcome.
 func (w *workload) wait(d time.Duration) {
+	const sweeps, between = 2, 65 * time.Minute // the first may only find or relist a table
+	if w.outlivesGrace(w.clock.now().Add(d + sweeps*between)) {
+		w.endStream()
+	}
 	if w.webhook != "" {
 		w.promised(w.clock.now().Add(d)) // which notes the rows
 	}
@@ -181,10 +185,10 @@ func (w *workload) wait(d time.Duration) {
 	if w.webhook == "" {
 		return
 	}
-	for range 2 { // the first sweep may only find or relist a table
+	for range sweeps {
 		must(w.T, w.product.host.Fire(w.Context()))
 		w.deliver()
-		w.clock.skip(w.T, 65*time.Minute)
+		w.clock.skip(w.T, between)
 	}
 	w.judge()
 }
@@ -210,6 +214,9 @@ func (w *workload) noteDeletes() bool {
 	gone := w.lake.look()
 	for _, name := range gone {
 		w.tell("deltaledger deleted %s", name)
+		if inSandbox(name) {
+			w.Errorf("%s was deleted, though nothing there was adopted", name)
+		}
 	}
 	w.deleted = append(w.deleted, gone...)
 	w.counts["files that we deleted"] += len(gone)
