@@ -57,7 +57,7 @@ func (l *lines) next() ([]byte, error) {
 			return nil, err
 		case len(line) > 0:
 			return line, nil
-		case err != nil:
+		case errors.Is(err, io.EOF):
 			return nil, nil
 		}
 	}
