@@ -125,6 +125,9 @@ func (c *azureContainer) List(ctx context.Context, query Query) (Page, error) {
 	for _, item := range items {
 		if b, folder := listed(item); !folder {
 			page.Blobs = append(page.Blobs, b)
+		} else {
+			b.Name = strings.TrimSuffix(b.Name, "/") + "/"
+			page.Directories = append(page.Directories, b)
 		}
 	}
 	return page, nil

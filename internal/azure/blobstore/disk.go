@@ -60,6 +60,7 @@ func (d disk) walk(ctx context.Context, folder string, query Query, page *Page) 
 		case entry.IsDir() && query.Shallow:
 			page.Folders = append(page.Folders, name+"/")
 		case entry.IsDir():
+			page.Directories = append(page.Directories, Blob{Name: name + "/"})
 			err = d.walk(ctx, name+"/", query, page)
 		default:
 			var blob Blob

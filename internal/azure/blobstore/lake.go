@@ -49,7 +49,10 @@ type Query struct {
 // Page is part of a listing, in no promised order. It can be empty and still continue.
 type Page struct {
 	Blobs   []Blob
-	Folders []string // each ends in a slash
+	Folders []string // of a shallow listing; each ends in a slash
+	// Directories are the entries that folders have of their own: with a hierarchical namespace, on this
+	// machine, and as the markers that some tools leave on a flat account. Each name ends in a slash.
+	Directories []Blob
 	// Links are those on this machine that lead to no file, and are not followed.
 	Links  []string
 	Marker string
@@ -82,6 +85,7 @@ const (
 	Absent                  // before this call
 	TooYoung                // written after the cutoff
 	Refused                 // leased, immutable, not permitted and the like
+	InUse                   // a folder that is not empty, or has changed since it was listed
 )
 
 // Result is an outcome and, if it is Refused or Unknown, the cause.

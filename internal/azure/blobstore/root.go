@@ -45,6 +45,9 @@ func (r Root) List(ctx context.Context, query Query) (Page, error) {
 	for i := range page.Folders {
 		page.Folders[i] = strings.TrimPrefix(page.Folders[i], prefix)
 	}
+	for i := range page.Directories {
+		page.Directories[i].Name = strings.TrimPrefix(page.Directories[i].Name, prefix)
+	}
 	return page, err
 }
 

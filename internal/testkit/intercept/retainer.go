@@ -13,11 +13,6 @@ type retainingContainer struct {
 	retainer blobstore.Retainer
 }
 
-// Protection is not shown to the hook, since it is cached and so is rarely a request.
-func (c retainingContainer) Protection(ctx context.Context) (blobstore.Protection, error) {
-	return c.retainer.Protection(ctx)
-}
-
 func (c retainingContainer) ListRetained(ctx context.Context, query blobstore.Query) (blobstore.RetainedPage, error) {
 	query.Marker = strings.TrimPrefix(query.Marker, again)
 	fault, err := c.hook.decide(ctx, ListRetained, query.Prefix)

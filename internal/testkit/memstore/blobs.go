@@ -24,6 +24,8 @@ import (
 type Container struct {
 	// PageSize, if set, shortens every page of a listing.
 	PageSize int
+	// Hierarchical gives each folder an entry of its own, which outlives its files.
+	Hierarchical bool
 	// BeforeDelete, if set, sees each blob that Delete is about to remove.
 	BeforeDelete func(blobstore.Blob)
 
@@ -48,8 +50,12 @@ func NewContainer(now func() time.Time) *Container {
 func (c *Container) put(name string, size int64, content []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.insert(blob{c.stamp(name, size), content})
+}
+
+func (c *Container) stamp(name string, size int64) blobstore.Blob {
 	c.version++
-	c.blobs.ReplaceOrInsert(blob{blobstore.Blob{Name: name, Bytes: size, ETag: fmt.Sprintf("0x8DE%012X", c.version), WrittenAt: c.now().UTC().Truncate(time.Second)}, content})
+	return blobstore.Blob{Name: name, Bytes: size, ETag: fmt.Sprintf("0x8DE%012X", c.version), WrittenAt: c.now().UTC().Truncate(time.Second)}
 }
 
 // Put writes a blob.
@@ -68,7 +74,7 @@ func (c *Container) PutFiller(_ context.Context, name string, size int64) error 
 func (c *Container) Restore(saved blobstore.Blob, content []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.blobs.ReplaceOrInsert(blob{saved, content})
+	c.insert(blob{saved, content})
 }
 
 // Remove deletes a blob as somebody else would.
@@ -100,7 +106,7 @@ func (c *Container) Move(from, to string) {
 	defer c.mu.Unlock()
 	if moved, ok := c.blobs.Delete(named(from)); ok {
 		moved.Name = to
-		c.blobs.ReplaceOrInsert(moved)
+		c.insert(moved)
 	}
 }
 
@@ -109,7 +115,9 @@ func (c *Container) Names(prefix string) (names []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.blobs.AscendRange(named(prefix), named(prefix+"\xff"), func(b blob) bool {
-		names = append(names, b.Name)
+		if !b.isFolder() {
+			names = append(names, b.Name)
+		}
 		return true
 	})
 	return names
@@ -127,7 +135,7 @@ func (c *Container) List(_ context.Context, query blobstore.Query) (page blobsto
 	for from, more := max(query.Prefix, string(marker)), true; more; {
 		more = false
 		c.blobs.AscendRange(named(from), named(query.Prefix+"\xff"), func(b blob) bool {
-			if len(page.Blobs)+len(page.Folders) == limit {
+			if len(page.Blobs)+len(page.Folders)+len(page.Directories) == limit {
 				page.Marker = hex.EncodeToString([]byte(b.Name))
 				return false
 			}
@@ -136,12 +144,17 @@ func (c *Container) List(_ context.Context, query blobstore.Query) (page blobsto
 				page.Folders, from, more = append(page.Folders, folder), folder+"\xff", true
 				return false
 			}
-			page.Blobs = append(page.Blobs, b.Blob)
+			if !b.isFolder() {
+				page.Blobs = append(page.Blobs, b.Blob)
+			} else if b.Name != query.Prefix {
+				page.Directories = append(page.Directories, b.Blob)
+			}
 			return true
 		})
 	}
 	slices.Reverse(page.Blobs)
 	slices.Reverse(page.Folders)
+	slices.Reverse(page.Directories)
 	return page, nil
 }
 
@@ -149,7 +162,7 @@ func (c *Container) get(name string) (blob, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	found, ok := c.blobs.Get(named(name))
-	if !ok {
+	if !ok || found.isFolder() {
 		return blob{}, fmt.Errorf("%s: %w", name, fs.ErrNotExist)
 	}
 	return found, nil

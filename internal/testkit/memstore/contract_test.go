@@ -179,3 +179,36 @@ func TestBlobsAreListedReadAndDeleted(t *testing.T) {
 		equal(t, "a deleted blob is absent", errors.Is(err, fs.ErrNotExist), true)
 	})
 }
+
+func TestAFolderIsDeletedOnlyWhileItIsEmptyAndUnchanged(t *testing.T) {
+	inMemory, memory := rig.InMemory(t)
+	memory.Blobs.Hierarchical = true
+	onProxy, _ := rig.OnRetainingAccount(t, rig.AccountKind{Hierarchical: true})
+	for _, r := range []*rig.Rig{inMemory, onProxy} {
+		ctx, folders := t.Context(), map[string]blobstore.Blob{}
+		r.PutFiller("t/d=a b%/h=1/a.parquet", 1)
+		page, err := r.Root("").List(ctx, blobstore.Query{Prefix: "t/"})
+		r.Must(err)
+		for _, folder := range page.Directories {
+			folders[folder.Name] = folder
+		}
+		outer, inner := folders["t/d=a b%/"], folders["t/d=a b%/h=1/"]
+		equal(t, "folders listed", len(folders), 2)
+		deleter := r.Account.Container(r.Container.Container).(blobstore.FolderDeleter)
+		equal(t, "a folder with a file", deleter.DeleteFolder(ctx, inner).Outcome, blobstore.InUse)
+		r.Remove("t/d=a b%/h=1/a.parquet")
+		equal(t, "a folder with a folder", deleter.DeleteFolder(ctx, outer).Outcome, blobstore.InUse)
+		equal(t, "another ETag", deleter.DeleteFolder(ctx, blobstore.Blob{Name: inner.Name, ETag: outer.ETag}).Outcome, blobstore.InUse)
+		for _, want := range []blobstore.Outcome{blobstore.Deleted, blobstore.Absent} {
+			exists, err := r.Root("").HasDirectory(ctx, inner.Name)
+			r.Must(err)
+			equal(t, "it exists", exists, want == blobstore.Deleted)
+			equal(t, "an empty folder", deleter.DeleteFolder(ctx, inner).Outcome, want)
+		}
+	}
+	both(t, func(t *testing.T, flat *rig.Rig) {
+		flat.PutFiller("t/marker", 0)
+		deleter := flat.Account.Container(flat.Container.Container).(blobstore.FolderDeleter)
+		equal(t, "on a flat account", deleter.DeleteFolder(t.Context(), blobstore.Blob{Name: "t/marker/", ETag: "0x1"}).Outcome, blobstore.Refused)
+	})
+}

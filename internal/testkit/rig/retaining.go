@@ -49,7 +49,7 @@ type RetainingAccount struct {
 	mu       sync.Mutex
 	serial   int
 	retained []*retainedEntry
-	folders  map[string]bool
+	folders  map[string]blobstore.Blob
 	versions map[string]string // of live blobs
 	// oldTimes are those of undeleted blobs, which Azurite stamps anew.
 	oldTimes map[string]time.Time
@@ -63,7 +63,7 @@ func OnRetainingAccount(t *testing.T, kind AccountKind) (*Rig, *RetainingAccount
 	r.Must(err)
 	a := &RetainingAccount{
 		kind: kind, rig: r, live: direct, attic: Emulator{Writer: attic}, direct: r.Account.Container(r.Container.Container),
-		folders: map[string]bool{}, versions: map[string]string{}, oldTimes: map[string]time.Time{},
+		folders: map[string]blobstore.Blob{}, versions: map[string]string{}, oldTimes: map[string]time.Time{},
 	}
 	ports := direct.Ports
 	ports.Blob = Proxy(t, direct.Blob, a.serve)
@@ -132,13 +132,13 @@ func (a *RetainingAccount) route(w http.ResponseWriter, r *http.Request, azurite
 	case name == "":
 	case r.Method == http.MethodDelete:
 		err := a.delete(r.Context(), name, r)
-		if err == nil {
+		if err == nil && !query.Has("recursive") { // the dfs endpoint answers 200
 			w.WriteHeader(http.StatusAccepted)
 		}
 		return err
 	case r.Method == http.MethodPut && (comp == "" || comp == "blocklist"):
 		return a.write(w, r, name, azurite)
-	case r.Method == http.MethodHead && a.folders[name]:
+	case r.Method == http.MethodHead && a.isFolder(name):
 		w.Header().Set("X-Ms-Meta-Hdi_isfolder", "true")
 		w.Header().Set("Content-Length", "0")
 		return nil
@@ -171,6 +171,22 @@ func (a *RetainingAccount) describe(w http.ResponseWriter, what string) error {
 			a.kind.SoftDeleteDays > 0, a.kind.SoftDeleteDays)
 	}
 	return nil
+}
+
+func (a *RetainingAccount) isFolder(name string) bool { return a.folders[name].Name != "" }
+
+// MakeFolder creates a directory of a hierarchical namespace, and those above it.
+func (a *RetainingAccount) MakeFolder(name string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.addFoldersAbove(name + "/")
+}
+
+// Folders returns the directories under prefix, in order.
+func (a *RetainingAccount) Folders(prefix string) []string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(a.folders)), func(name string) bool { return !strings.HasPrefix(name, prefix) })
 }
 
 // RemoveFolder deletes a directory of a hierarchical namespace with all that it holds,

@@ -123,11 +123,21 @@ func (a *RetainingAccount) delete(ctx context.Context, name string, r *http.Requ
 		a.softDelete(version)
 		return nil
 	}
-	if a.folders[name] {
-		return a.deleteFolder(ctx, name, false)
+	live, err := a.folders[name], error(nil)
+	if !a.isFolder(name) {
+		live, err = a.stat(ctx, name)
 	}
-	live, err := a.stat(ctx, name)
 	if err != nil {
+		return err
+	}
+	if etag := strings.Trim(r.Header.Get("If-Match"), `"`); etag != "" && etag != live.ETag {
+		return refusal(http.StatusPreconditionFailed, "ConditionNotMet")
+	}
+	if a.isFolder(name) {
+		err := a.deleteFolder(ctx, name, r.URL.Query().Get("recursive") == "true")
+		if _, code := statusOf(err); code == "DirectoryIsNotEmpty" && r.URL.Query().Has("recursive") {
+			return refusal(http.StatusConflict, "DirectoryNotEmpty") // as the dfs endpoint spells it
+		}
 		return err
 	}
 	if cutoff, err := http.ParseTime(r.Header.Get("If-Unmodified-Since")); err == nil && live.WrittenAt.After(cutoff) {
@@ -164,7 +174,7 @@ func (a *RetainingAccount) deleteFolder(ctx context.Context, name string, recurs
 		}
 		folder.inside = append(folder.inside, entry)
 	}
-	maps.DeleteFunc(a.folders, func(other string, _ bool) bool { return strings.HasPrefix(other+"/", name+"/") })
+	maps.DeleteFunc(a.folders, func(other string, _ blobstore.Blob) bool { return strings.HasPrefix(other+"/", name+"/") })
 	a.softDelete(folder)
 	a.retained = append(a.retained, folder)
 	return nil
@@ -213,7 +223,7 @@ func (a *RetainingAccount) write(w http.ResponseWriter, r *http.Request, name st
 	ctx := r.Context()
 	live, err := a.stat(ctx, name)
 	exists := err == nil
-	if a.folders[name] || exists && r.Header.Get("If-None-Match") == "*" {
+	if a.isFolder(name) || exists && r.Header.Get("If-None-Match") == "*" {
 		return refusal(http.StatusConflict, "BlobAlreadyExists")
 	}
 	if a.kind.Hierarchical && r.Header.Get("X-Ms-Meta-Hdi_isfolder") == "true" {
@@ -262,7 +272,13 @@ func (a *RetainingAccount) written(name string, overwritten *retainedEntry) {
 
 func (a *RetainingAccount) addFoldersAbove(name string) {
 	for folder, _ := address.Parent(name); folder != ""; folder, _ = address.Parent(folder) {
-		a.folders[folder] = true
+		a.addFolder(folder)
+	}
+}
+
+func (a *RetainingAccount) addFolder(name string) {
+	if !a.isFolder(name) {
+		a.folders[name] = blobstore.Blob{Name: name, ETag: "0x" + a.newID(), WrittenAt: a.now()}
 	}
 }
 
@@ -280,7 +296,7 @@ func (a *RetainingAccount) copyVersion(ctx context.Context, source *url.URL, tar
 
 func (a *RetainingAccount) undelete(ctx context.Context, name, source string) error {
 	_, err := a.stat(ctx, name)
-	exists := err == nil || a.folders[name]
+	exists := err == nil || a.isFolder(name)
 	if a.kind.Hierarchical {
 		escaped, id, _ := strings.Cut(source, "?deletionid=")
 		path, _ := url.PathUnescape(escaped)
@@ -290,7 +306,7 @@ func (a *RetainingAccount) undelete(ctx context.Context, name, source string) er
 			return refusal(http.StatusNotFound, "BlobNotFound")
 		case exists:
 			return refusal(http.StatusConflict, "PathAlreadyExists")
-		case parent != "" && !a.folders[parent]:
+		case parent != "" && !a.isFolder(parent):
 			return refusal(http.StatusNotFound, "PathNotFound")
 		}
 		return a.restore(ctx, entry)
@@ -317,7 +333,7 @@ func (a *RetainingAccount) restore(ctx context.Context, entry *retainedEntry) (e
 		a.oldTimes[entry.Name] = entry.WrittenAt
 		return copyBlob(ctx, a.attic, entry.content, a.live, entry.Name, entry.Tier)
 	}
-	a.folders[entry.Name] = true
+	a.addFolder(entry.Name)
 	for _, inside := range entry.inside {
 		err = errors.Join(err, a.restore(ctx, inside))
 	}

@@ -38,7 +38,7 @@ func (a *RetainingAccount) list(w http.ResponseWriter, r *http.Request) error {
 	if query.Has("showonly") && (!a.kind.Hierarchical || slices.Contains(include, "deleted")) || a.kind.Hierarchical && slices.Contains(include, "versions") {
 		return refusal(http.StatusBadRequest, "InvalidQueryParameterValue")
 	}
-	for folder, _ := address.Parent(prefix); a.kind.Hierarchical && folder != "" && !a.folders[folder]; folder, _ = address.Parent(folder) {
+	for folder, _ := address.Parent(prefix); a.kind.Hierarchical && folder != "" && !a.isFolder(folder); folder, _ = address.Parent(folder) {
 		if _, err := a.stat(r.Context(), folder); err == nil {
 			return refusal(http.StatusConflict, "PathConflict") // Azure's code for this is not documented
 		}
@@ -48,7 +48,7 @@ func (a *RetainingAccount) list(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	for i, entry := range entries {
-		if query.Has("delimiter") && (strings.Contains(entry.name[len(prefix):], "/") || a.folders[entry.name]) {
+		if query.Has("delimiter") && (strings.Contains(entry.name[len(prefix):], "/") || a.isFolder(entry.name)) {
 			folder := entry.name + "/"
 			folder = folder[:len(prefix)+strings.Index(folder[len(prefix):], "/")+1]
 			entries[i] = listEntry{folder, a.sortKey(folder, ""), "<BlobPrefix><Name>" + html.EscapeString(folder) + "</Name></BlobPrefix>"}
@@ -92,9 +92,9 @@ func (a *RetainingAccount) entries(ctx context.Context, prefix string, include [
 	if onlyDeleted {
 		return entries, nil
 	}
-	for folder := range a.folders {
-		if strings.HasPrefix(folder, prefix) {
-			entries = append(entries, a.entry(blobstore.Retained{Blob: blobstore.Blob{Name: folder}, Kind: blobstore.SoftDeletedFolder}, true))
+	for _, folder := range a.folders {
+		if strings.HasPrefix(folder.Name, prefix) {
+			entries = append(entries, a.entry(blobstore.Retained{Blob: folder, Kind: blobstore.SoftDeletedFolder}, true))
 		}
 	}
 	blobs, err := a.liveBlobs(ctx, prefix)
