@@ -284,13 +284,25 @@ func (t *Totals) FinishVacuum(restUntil time.Time, stopped bool, plan Plan, publ
 
 // NoteDelay says why the automatic vacuum could not go ahead. It is stuck once that has lasted as long as a file's wait.
 func (t *Totals) NoteDelay(now time.Time, why string) {
-	from := now.Add(max(t.Periods().Retention, 24*time.Hour))
+	t.Warn(Warning{Code: Stuck, Source: FromVacuum, From: t.stuckFrom(now), Text: "files are long overdue, because " + why})
+}
+
+func (t *Totals) patience() time.Duration { return max(t.Periods().Retention, 24*time.Hour) }
+
+// stuckFrom counts from the first of the delays in a row, which may be now.
+func (t *Totals) stuckFrom(now time.Time) time.Time {
 	for _, earlier := range t.Warnings {
 		if earlier.Code == Stuck && earlier.Source == FromVacuum {
-			from = earlier.From
+			return earlier.From
 		}
 	}
-	t.Warn(Warning{Code: Stuck, Source: FromVacuum, From: from, Text: "files are long overdue, because " + why})
+	return now.Add(t.patience())
+}
+
+// RestAfterDenial has the automatic vacuum try again in minutes at first, and hourly if the denials go on.
+func (t *Totals) RestAfterDenial(now time.Time) {
+	delayedFor := now.Add(t.patience()).Sub(t.stuckFrom(now))
+	t.Vacuum.RestUntil = now.Add(min(max(delayedFor/8, 2*time.Minute), time.Hour))
 }
 
 // NoteLoss takes in that somebody else has deleted a data file, which a clone may need.

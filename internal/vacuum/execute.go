@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 	"github.com/deltaledger/deltaledger/internal/classify"
@@ -203,8 +202,14 @@ func (r *run) deleteBatch(ctx context.Context, logs *evidence.Logs, batch []deci
 	if len(names) == 0 {
 		return nil
 	}
-	denied := 0
+	var denial error
 	for i, result := range r.Deleter.Delete(ctx, names, batch[0].Cutoff) {
+		if result.Denied() {
+			if denial = result.Err; result.Outcome == blobstore.Refused { // otherwise storage is asked
+				keep(entries[i], "storage denied the delete")
+			}
+			continue
+		}
 		switch entry := entries[i]; result.Outcome {
 		case blobstore.Deleted:
 			entry.Outcome = schema.Deleted
@@ -214,17 +219,25 @@ func (r *run) deleteBatch(ctx context.Context, logs *evidence.Logs, batch []deci
 			keep(entry, "storage says that it was written inside the retention")
 		case blobstore.Refused:
 			entry.Outcome, entry.Reason = schema.Failed, result.Err.Error()
-			if auth.Denied(result.Err) {
-				denied++
-			}
 		case blobstore.Unknown:
 			failure = result.Err
 		}
 	}
-	if denied == blobstore.MaxBatchSize {
-		r.result.Stopped = "storage denied a whole batch; deleting needs the role Storage Blob Data Contributor"
+	if denial != nil {
+		failure = cmp.Or(failure, r.stopDenied(ctx, denial))
 	}
 	return failure
+}
+
+// stopDenied ends a vacuum that storage answered with 401 or 403. No file is at fault,
+// and a new role can take half an hour to work, so the app soon tries again.
+func (r *run) stopDenied(ctx context.Context, denial error) error {
+	r.result.Stopped = "storage denied a delete, which needs the role Storage Blob Data Contributor; a new role can take 30 minutes to work"
+	r.Log.Warn(r.result.Stopped, "account", r.Root.Table.Account, "table", r.Root.Table.String(), "error", denial)
+	if r.result.Waiting = r.Automatic; !r.Automatic {
+		return nil
+	}
+	return r.Partition.Update(ctx, func(t *schema.Totals) { t.RestAfterDenial(r.Now().UTC()) })
 }
 
 // checkForLosses looks for a commit that landed between the last look and a

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -19,6 +20,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/azure/auth"
 )
 
 // Delete sends one batch, and then single deletes for whatever it left open.
@@ -51,17 +53,34 @@ func (c *azureContainer) Delete(ctx context.Context, names []string, cutoff time
 		}
 	}
 	var singles errgroup.Group
+	var denial atomic.Pointer[Result] // after which no more are sent
 	singles.SetLimit(Parallelism)
 	for _, i := range open {
-		if results[i].Outcome == Unknown {
-			singles.Go(func() error {
-				results[i] = c.deleteOne(ctx, names[i], options, maybeApplied[i])
-				return nil
-			})
+		if results[i].Outcome != Unknown {
+			continue
 		}
+		singles.Go(func() error {
+			if earlier := denial.Load(); earlier != nil {
+				results[i] = deniedResult(earlier.Err, maybeApplied[i])
+			} else if results[i] = c.deleteOne(ctx, names[i], options, maybeApplied[i]); results[i].Denied() {
+				denial.Store(&results[i])
+			}
+			return nil
+		})
 	}
 	_ = singles.Wait() // each result holds its own error
 	return results
+}
+
+// Denied reports a 401 or 403, which is about the caller and says nothing of the blob.
+func (r Result) Denied() bool { return auth.Denied(r.Err) }
+
+// deniedResult leaves the outcome open if an earlier try may have gone through.
+func deniedResult(err error, maybeApplied bool) Result {
+	if maybeApplied {
+		return Result{Unknown, err}
+	}
+	return Result{Refused, err}
 }
 
 // partAnswer is what came back for one delete of a batch: its own answer, or the whole batch's failure.
@@ -84,7 +103,8 @@ func (c *azureContainer) deleteBatch(ctx context.Context, names []string, open [
 	response, err := c.client.SubmitBatch(ctx, batch, nil)
 	if err != nil {
 		err = refusalInside(err)
-		c.account.noBatch.Store(c.resultOf(ctx, "", err).Outcome == Refused)
+		result := c.resultOf(ctx, "", err)
+		c.account.noBatch.Store(result.Outcome == Refused && !result.Denied())
 	}
 	answers := slices.Repeat([]partAnswer{{err: cmp.Or(err, errors.New("the batch's reply leaves it out"))}}, len(open))
 	for _, item := range response.Responses {
@@ -118,6 +138,9 @@ func (c *azureContainer) deleteOne(ctx context.Context, name string, options blo
 	for attempt := 1; ; attempt++ {
 		_, err := c.client.NewBlobClient(name).Delete(ctx, &options)
 		result := c.resultOf(ctx, name, err)
+		if result.Denied() {
+			return deniedResult(result.Err, maybeApplied)
+		}
 		if result.Outcome == Absent && maybeApplied {
 			result.Outcome = Deleted
 		}
