@@ -22,6 +22,10 @@ type Commit struct {
 	// User and Engine are who wrote it, and with what, if it says so.
 	User, Engine string
 	DeletedFiles int64 // the numDeletedFiles of a [VacuumEnd]
+	// WriterTime is by the writer's clock, or zero. Time travel ignores it, but a copy of the log keeps it.
+	WriterTime time.Time
+	// OnlyUpserts is set for a MERGE that says that it deleted no row.
+	OnlyUpserts bool
 
 	convertedFrom string
 }
@@ -66,6 +70,8 @@ func newCommit(version int64, content *content, file Object) *Commit {
 		User:          cmp.Or(content.info.userName, content.info.userID),
 		Engine:        content.info.engine,
 		DeletedFiles:  content.info.deletedFiles,
+		WriterTime:    createdAt(content.info.writerMillis),
+		OnlyUpserts:   content.info.onlyUpserts,
 		convertedFrom: content.info.convertedFrom,
 	}
 }

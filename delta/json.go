@@ -34,6 +34,8 @@ type content struct {
 type commitInfo struct {
 	operation      string
 	inCommitMillis int64
+	writerMillis   int64
+	onlyUpserts    bool
 	convertedFrom  string
 
 	userName, userID, engine string

@@ -197,6 +197,7 @@ func (p *lineParser) metadata(into *content) error {
 	raw, err := strictly[struct {
 		ID               string            `json:"id"`
 		Name             jsontext.Value    `json:"name"`
+		Schema           jsontext.Value    `json:"schemaString"`
 		PartitionColumns []string          `json:"partitionColumns"`
 		Configuration    map[string]string `json:"configuration"`
 		CreatedTime      jsontext.Value    `json:"createdTime"`
@@ -205,7 +206,9 @@ func (p *lineParser) metadata(into *content) error {
 		ID: raw.ID, PartitionColumns: raw.PartitionColumns, Properties: raw.Configuration,
 		CreatedAt: createdAt(looseInteger(raw.CreatedTime)),
 	}
-	_ = json.Unmarshal(raw.Name, &into.metadata.Name) // a bad name is not worth refusing a table for
+	// Neither is worth refusing a table for.
+	_ = json.Unmarshal(raw.Name, &into.metadata.Name)
+	_ = json.Unmarshal(raw.Schema, &into.metadata.Schema)
 	return err
 }
 
@@ -258,11 +261,18 @@ func (p *lineParser) commitInfo(into *commitInfo) error {
 		case string(name) == "operationMetrics" && kind == '{':
 			return p.members(func(name []byte) error {
 				value, err := p.decoder.ReadValue()
-				if string(name) == "numDeletedFiles" {
+				switch string(name) {
+				case "numDeletedFiles":
 					into.deletedFiles = max(looseInteger(value), 0)
+				case "numTargetRowsDeleted", "num_target_rows_deleted":
+					into.onlyUpserts = string(bytes.Trim(value, `"`)) == "0"
 				}
 				return err
 			})
+		case string(name) == "timestamp":
+			value, err := p.decoder.ReadValue()
+			into.writerMillis = looseInteger(value)
+			return err
 		case string(name) == "inCommitTimestamp" && kind == '0':
 			return p.integer(&into.inCommitMillis, new(bool))
 		case string(name) == "operationParameters" && kind == '{':

@@ -17,6 +17,7 @@ type Metadata struct {
 	Properties       map[string]string
 	CreatedAt        time.Time // zero if the writer gave no usable createdTime
 	Name             string    // most writers give none
+	Schema           string    // the schemaString, unparsed
 }
 
 func createdAt(millis int64) time.Time {

@@ -126,8 +126,10 @@ func decodeMetadata(cols *columns) (*Metadata, error) {
 	}
 	created := cols.open("metaData", "createdTime")
 	metadata.CreatedAt = createdAt(created.looseIntegerAt(created.position))
-	name := (&columns{file: cols.file, group: cols.group}).open("metaData", "name") // apart, so that a bad one refuses nothing
-	metadata.Name = name.textAt(name.position)
+	for field, into := range map[string]*string{"name": &metadata.Name, "schemaString": &metadata.Schema} {
+		text := (&columns{file: cols.file, group: cols.group}).open("metaData", field) // apart, so that a bad one refuses nothing
+		*into = text.textAt(text.position)
+	}
 	values := cols.open("metaData", "configuration", anyName, "value")
 	for keys := cols.open("metaData", "configuration", anyName, "key"); keys.valid; {
 		position := keys.position
