@@ -55,6 +55,12 @@ func (w *Writers) Note(l *Layout, path string, writtenAt time.Time) {
 	}
 }
 
+// IsIcebergMetadata reports whether a path is that of Iceberg's metadata, as UniForm writes it beside a Delta log.
+func IsIcebergMetadata(path string) bool {
+	name, inFolder := strings.CutPrefix(path, IcebergFolder)
+	return inFolder && (strings.Contains(name, ".metadata.json") || strings.Contains(name, ".avro") || strings.Contains(name, "version-hint"))
+}
+
 // Add keeps the later time of a kind. It never writes in place, since copies share the slice.
 func (w *Writers) Add(writer Writer) {
 	i, known := slices.BinarySearchFunc(*w, writer, func(a, b Writer) int { return cmp.Compare(a.Kind, b.Kind) })

@@ -34,6 +34,8 @@ type Sources struct {
 	Periods classify.Periods
 	// Floor is the least retention that other tables are given.
 	Floor time.Duration
+	// Retain, if given, stands in for their retention. It serves a what-if, and never a delete.
+	Retain *time.Duration
 	// DropGrace is how long a clone that has lost its log keeps what it needed.
 	DropGrace time.Duration
 	// More, if given, reports whether there is time for another step.

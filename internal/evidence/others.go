@@ -174,6 +174,9 @@ func (e *Logs) readOther(ctx context.Context, other *other) error {
 	other.pins, e.otherPins = append(other.pins, streams...), append(e.otherPins, streams...)
 	retention, refusal := snapshot.Metadata.Retention()
 	periods := classify.Periods{Retention: max(retention, other.floor)}
+	if e.Retain != nil {
+		periods.Retention = *e.Retain
+	}
 	cutoff := periods.Cutoff(classify.ByRetention, e.At)
 	facts := t.Delta
 	facts.IDs = facts.IDs.With(snapshot.Metadata.ID)

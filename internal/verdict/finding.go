@@ -65,6 +65,8 @@ func (v *Verdict) origin() string {
 		return "the table has no readable log, so it is never deleted"
 	case v.Undated == classify.KeptAsOlder:
 		return "older than the table, so only `vacuum --older-files` deletes it"
+	case v.State == classify.Foreign && classify.IsIcebergMetadata(f.Path):
+		return "Iceberg's metadata, such as UniForm writes, so it is never deleted"
 	case v.State == classify.Foreign:
 		return "not known to be the table's, so it is never deleted"
 	case v.Undated == classify.KeptByBlocker:

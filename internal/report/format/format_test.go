@@ -12,7 +12,7 @@ import (
 func TestSentences(t *testing.T) {
 	now := time.Date(2026, 12, 25, 0, 0, 0, 0, time.UTC)
 	for want, row := range map[string]ledger.Row{
-		"7.3 GB stored: 2.4 GB live, 4.9 GB kept for time travel until 1 January, nothing reclaimable now": {
+		"7.31 GB stored: 2.44 GB live, 4.87 GB kept for time travel until 1 January, nothing reclaimable now": {
 			Status: "ok", DriftKnown: true, PhysicalBytes: 7_310_992_685, LiveBytes: 2_436_898_235, RemovedBytes: 4_874_094_450, RetainedUntil: now.AddDate(0, 0, 7)},
 		"10 MB stored: 1.0 MB live, 3.0 MB that no commit names, 1.0 MB not the table's own, 5.0 MB reclaimable now": {
 			Status: "ok", DriftKnown: true, PhysicalBytes: 10e6, LiveBytes: 1e6, RemovedBytes: 4e6, OrphanBytes: 4e6, ForeignBytes: 1e6,
@@ -65,5 +65,16 @@ func TestNamesStayTextAndAlignedOnATerminal(t *testing.T) {
 	table.Add("\x1b[2J\u202e", "1,000")
 	if want := "PATH            SIZE\n表é                1\n\\x1b[2J\\u202e  1,000\n"; table.String() != want {
 		t.Errorf("got\n%swant\n%s", table, want)
+	}
+}
+
+func TestSizesHaveThreeSignificantDigits(t *testing.T) {
+	for bytes, want := range map[int64]string{
+		-1: "0 B", 999: "999 B", 1000: "1.0 kB", 5_400e6: "5.4 GB", 9_200e6: "9.2 GB", 14_600e6: "14.6 GB", 2_437e6: "2.44 GB",
+		9_996: "10 kB", 99_960: "100 kB", 123_456: "123 kB", 999_600: "1.0 MB", 1<<63 - 1: "9.22 EB",
+	} {
+		if got := Size(bytes); got != want {
+			t.Errorf("%d is %s, want %s", bytes, got, want)
+		}
 	}
 }

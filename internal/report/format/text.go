@@ -12,8 +12,27 @@ import (
 	"github.com/dustin/go-humanize"
 )
 
-// Size is bytes in decimal units, such as "2.4 GB".
-func Size(bytes int64) string { return humanize.Bytes(uint64(max(bytes, 0))) }
+// Size is bytes in decimal units, to three significant digits, so that parts add up to their
+// total: "2.44 GB", "14.6 GB". Zeros at the end are left out after two digits: "2.0 GB", "40 MB".
+func Size(bytes int64) string {
+	if bytes < 1000 {
+		return fmt.Sprintf("%d B", max(bytes, 0))
+	}
+	value, units := float64(bytes)/1000, "kMGTPE"
+	for value >= 999.5 {
+		value, units = value/1000, units[1:]
+	}
+	var digits string
+	switch {
+	case value < 9.995:
+		digits = strings.TrimSuffix(fmt.Sprintf("%.2f", value), "0")
+	case value < 99.95:
+		digits = strings.TrimSuffix(fmt.Sprintf("%.1f", value), ".0")
+	default:
+		digits = fmt.Sprintf("%.0f", value)
+	}
+	return digits + " " + units[:1] + "B"
+}
 
 // Number has thousands separators.
 func Number(n int64) string { return humanize.Comma(n) }

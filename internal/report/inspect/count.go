@@ -56,6 +56,7 @@ func (in *inspection) countUnneeded() {
 	var undated schema.Undated
 	for _, path := range in.unneeded {
 		v := in.decide(in.known(path))
+		in.breakDown(&v)
 		file := v.File.File
 		file.Need = v.Need()
 		t.Add(1, &file, v.State)

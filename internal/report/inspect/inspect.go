@@ -24,6 +24,8 @@ type Options struct {
 	VacuumSettings schema.VacuumSettings
 	Now            time.Time
 	Files, Risks   bool
+	// Retain, if given, stands in for the retention of the table and of its clones.
+	Retain *time.Duration
 	// Name is what the catalog calls the table.
 	Name schema.Name
 	// Others are tables, such as clones, whose logs protect this one's files.
@@ -47,7 +49,8 @@ type Report struct {
 	// References are the folders outside the root in which the log names files.
 	References schema.Registration `json:"-"`
 	// Metadata is nil if the log is refused.
-	Metadata *delta.Metadata `json:"-"`
+	Metadata  *delta.Metadata `json:"-"`
+	Breakdown Breakdown       `json:"-"`
 }
 
 // NoLedger is the note of every command that answers without the ledger.
@@ -66,7 +69,8 @@ type inspection struct {
 	detached map[string]bool
 	gathered *evidence.Gathered
 	// unneeded are the stored files that the current version does not need.
-	unneeded []string
+	unneeded  []string
+	breakdown Breakdown
 }
 
 // Table inspects the table at root.
@@ -78,7 +82,7 @@ func Table(ctx context.Context, root blobstore.Root, options Options) (report Re
 	if err != nil && !refused {
 		return report, err
 	}
-	in := &inspection{Options: options, root: root}
+	in := &inspection{Options: options, root: root, totals: schema.Totals{VacuumSettings: options.VacuumSettings}}
 	var outside evidence.Outside
 	if refused {
 		report.Refusal = refusal.Cause
@@ -98,6 +102,7 @@ func Table(ctx context.Context, root blobstore.Root, options Options) (report Re
 		return report, err
 	}
 	in.countUnneeded()
+	report.Breakdown = in.breakdown
 	report.Row, report.References, report.Notes = ledger.Summarize(&in.totals, in.Now), outside.Registration(root.Table), []string{NoLedger}
 	if report.Refusal == delta.NoLog { // no version needs anything here
 		report.DriftKnown, report.DriftBytes = true, report.PhysicalBytes
@@ -113,9 +118,9 @@ func Table(ctx context.Context, root blobstore.Root, options Options) (report Re
 
 func (in *inspection) sources() evidence.Sources {
 	t := in.totals
-	t.VacuumSettings = in.VacuumSettings
 	return evidence.Sources{
 		Root: in.root, Totals: t, Clones: in.Others, Streams: in.Streams, StreamGrace: in.StreamGrace, At: in.Now, Periods: t.Periods(), Floor: t.VacuumSettings.Floor,
+		Retain: in.Retain,
 	}
 }
 
@@ -138,6 +143,7 @@ func (in *inspection) list(ctx context.Context, snapshot *delta.Snapshot, refusa
 	}
 	in.totals, err = evidence.Count(ctx, in.sources(), snapshot, refusal, slices.Values(blobs))
 	in.totals.Names = in.totals.Names.With(schema.FromCatalog, in.Name)
+	in.supposeRetention()
 	return err
 }
 

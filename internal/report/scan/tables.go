@@ -30,6 +30,9 @@ type inspected struct {
 	id         string
 	// ownRetention is what other engines' vacuums go by. The row's has our floor.
 	ownRetention time.Duration
+	breakdown    inspect.Breakdown
+	// moved means that its log redirects to another place.
+	moved bool
 }
 
 // dependants are those who may need a table's files.
@@ -81,7 +84,7 @@ func (s *scanner) inspect(ctx context.Context, at place, l *listing, needs depen
 	root := blobstore.NewRoot(reader, s.at(at.prefix))
 	vacuumSettings := s.Settings.VacuumFor(root.Table)
 	all, log := l.count(at.prefix)
-	options := inspect.Options{VacuumSettings: vacuumSettings, Now: s.Now, Others: needs.clones, Name: s.Names.Name(root.Table)}
+	options := inspect.Options{VacuumSettings: vacuumSettings, Now: s.Now, Retain: s.Retain, Others: needs.clones, Name: s.Names.Name(root.Table)}
 	if len(needs.streams) > 0 {
 		options.Streams, options.StreamGrace = needs.streams, s.Settings.StreamGrace
 	}
@@ -97,12 +100,13 @@ func (s *scanner) inspect(ctx context.Context, at place, l *listing, needs depen
 			Status: schema.StatusBlocked, Blockers: string(schema.UnreadableLog), Reason: "the table could not be read: " + err.Error(),
 		}}
 	}
-	t := &inspected{place: at, Row: report.Row, Refusal: report.Refusal, listed: all, references: report.References}
+	t := &inspected{place: at, Row: report.Row, Refusal: report.Refusal, listed: all, references: report.References, breakdown: report.Breakdown}
 	t.Table = s.name(at.prefix)
 	t.HotBytes, t.CoolBytes, t.ColdBytes, t.ArchiveBytes = all.tiers[blobstore.Hot], all.tiers[blobstore.Cool], all.tiers[blobstore.Cold], all.tiers[blobstore.Archive]
 	if report.Metadata != nil {
 		t.id = strings.Clone(report.Metadata.ID)
 		t.ownRetention, _ = report.Metadata.Retention() // a bad one is already the row's Reason
+		t.ownRetention, t.moved = *cmp.Or(s.Retain, &t.ownRetention), redirectsElsewhere(report.Metadata, root.Table)
 	}
 	return t, err
 }
