@@ -42,7 +42,7 @@ func (c *syncCommand) Run(ctx context.Context) error {
 		if len(rows) == 0 {
 			return ""
 		}
-		return rowsText(rows, e.Settings.Prices)
+		return rowsText(rows, e.Settings.Prices) + vacuumsText(ctx, e, rows...)
 	}), failure)
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/report/bill"
 	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -38,7 +39,10 @@ func (c *driftCommand) Run(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		return cmp.Or(show(c.output, row, []ledger.Row{row}, func() string { return rowText(row, e.Settings.Prices, e.Now()) }), c.check(row))
+		err = show(c.output, row, bill.Priced([]ledger.Row{row}, e.Settings.Prices), func() string {
+			return rowText(row, e.Settings.Prices, e.Now()) + vacuumsText(ctx, e, row)
+		})
+		return cmp.Or(err, c.check(row))
 	}
 	e, err := start(settings.Need{Ledger: true})
 	if err != nil {
@@ -54,14 +58,14 @@ func (c *driftCommand) Run(ctx context.Context) error {
 	if c.Attention {
 		rows = slices.DeleteFunc(rows, func(row ledger.Row) bool { return row.Attention == "" })
 	}
-	err = show(c.output, rows, rows, func() string {
+	err = show(c.output, rows, bill.Priced(rows, e.Settings.Prices), func() string {
 		if len(rows) == 0 && c.Attention {
 			return "No table needs attention.\n"
 		}
 		if len(rows) == 0 {
 			return "The ledger is empty. `deltaledger sync CONTAINER` adopts existing tables.\n"
 		}
-		return rowsText(rows, e.Settings.Prices)
+		return rowsText(rows, e.Settings.Prices) + vacuumsText(ctx, e, rows...)
 	})
 	return cmp.Or(err, c.check(rows...))
 }
@@ -175,7 +179,7 @@ func historyText(points []schema.Point) string {
 	for _, point := range points {
 		largest = max(largest, point.PhysicalBytes)
 	}
-	table := format.NewTable("WHEN", "CHANGE", "VERSION>", "LOGICAL>", "PHYSICAL>", "DELETED>", "PLANNED", "")
+	table := format.NewTable("WHEN", "CHANGE", "VERSION>", "LOGICAL>", "STORED>", "DELETED>", "PLANNED", "")
 	for _, point := range points {
 		deleted, planned := "", ""
 		if point.Change == schema.Vacuumed {

@@ -72,7 +72,7 @@ func (c *reportCommand) Run(ctx context.Context) error {
 func monthNotes(month bill.Month, start, now time.Time) []string {
 	notes := []string{
 		"Sizes are those at the end of " + start.Format("January 2006") + ", reclaimed is what was deleted during it, and costs weigh each size by how long it lasted",
-		"Drift is an estimate: stored minus logical bytes. Owners, tiers and log sizes are today's; history has no reclaimable, soft-deleted or versioned bytes",
+		"Drift is an estimate: stored bytes minus those that the log gave as live. Owners, tiers and log sizes are today's; history has no reclaimable, soft-deleted or versioned bytes",
 	}
 	if now.Before(start.AddDate(0, 1, 0)) {
 		notes = append(notes, "The month is not over, so the latest sizes stand for the rest of it")
@@ -87,7 +87,8 @@ func monthNotes(month bill.Month, start, now time.Time) []string {
 }
 
 func groupsText(by bill.By, groups []bill.Group, reclaimableKnown bool) string {
-	table := format.NewTable(strings.ToUpper(string(by)), "TABLES>", "STORED>", "DRIFT>", "RECLAIMABLE>", "RECLAIMED>", "EST. A MONTH>", "OF IT DRIFT>")
+	table := format.NewTable(strings.ToUpper(string(by)), "TABLES>", "STORED>", "DRIFT>", "RECLAIMABLE>", "RECLAIMED>", "A MONTH>", "OF IT DRIFT>")
+	table.NameWidth = nameWidth
 	for _, g := range groups {
 		table.Add(g.Group, format.Number(g.Tables), format.Size(g.PhysicalBytes), format.IfKnown(g.DriftKnown(), format.Size(g.DriftBytes)),
 			format.IfKnown(reclaimableKnown, format.Size(g.ReclaimableBytes)), format.Size(g.ReclaimedBytes),

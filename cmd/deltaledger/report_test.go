@@ -42,26 +42,30 @@ func TestReport(t *testing.T) {
 func TestDriftAsText(t *testing.T) {
 	since := time.Date(2026, 12, 18, 9, 30, 0, 0, time.UTC)
 	rows := []ledger.Row{
-		{Table: "lake/held", Status: "ok", VacuumMode: "dry-run", Owner: "finance", DriftKnown: true, PhysicalBytes: 4 << 30, LiveBytes: 1 << 30, DriftBytes: 3 << 30,
+		{Account: "acme", Table: "lake/held", Status: "ok", VacuumMode: "dry-run", Owner: "finance", DriftKnown: true, PhysicalBytes: 4 << 30, LiveBytes: 1 << 30, DriftBytes: 3 << 30,
 			RemovedBytes: 3 << 30, HeldFiles: 2, HeldBytes: 2e9, LogicalFiles: 500, LogicalBytes: 1e9, LastPlanAt: since, LastPlanFiles: 3, LastPlanBytes: 3e6},
-		{Table: "lake/broken", Status: "blocked", Reason: "the log has a gap", VacuumMode: "delete", PhysicalBytes: 9e9, Attention: "blocked", AttentionSince: since},
+		{Account: "acme", Table: "lake/broken", Status: "blocked", Reason: "the log has a gap", VacuumMode: "delete", PhysicalBytes: 9e9, Attention: "blocked", AttentionSince: since},
 	}
-	const want = `TABLE        STORED     LIVE    DRIFT  RATIO  RECLAIMABLE    HELD  DRIFT A MONTH  STATUS   MODE     OWNER
-lake/held    4.3 GB   1.1 GB   3.2 GB      -          0 B  2.0 GB          $3.00  ok       dry-run  finance
-lake/broken  9.0 GB  unknown  unknown      -          0 B     0 B        unknown  blocked  delete   -
+	rows[1].Table += strings.Repeat("/and-long", 12)
+	want := `TABLE       STORED     LIVE    DRIFT  RECLAIMABLE    HELD  A MONTH  OF IT DRIFT  STATUS   MODE     OWNER
+lake/held  4.29 GB  1.07 GB  3.22 GB          0 B  2.0 GB    $4.00        $3.00  ok       dry-run  finance
+BROKEN
+            9.0 GB  unknown  unknown          0 B     0 B    $8.38      unknown  blocked  delete   -
 
-lake/broken: the log has a gap.
-lake/broken: Needs attention since 2026-12-18 09:30 UTC (blocked).
-lake/held: Its 500 files average 2.0 MB: OPTIMIZE would merge the small files of each partition.
+BROKEN: the log has a gap.
+BROKEN: Needs attention since 2026-12-18 09:30 UTC (blocked).
+lake/held: Its 500 files average 2.0 MB: OPTIMIZE would merge the small files of each partition. In Spark: 'OPTIMIZE delta.'abfss://lake@acme.dfs.core.windows.net/held';'.
 
-13 GB stored, of which 3.2 GB is drift: an estimated $3.00 a month.
-The drift of 1 table (9.0 GB stored) is unknown, for lack of a readable log, and is in no total of drift.
+13.3 GB stored in 2 tables, for an estimated $12.38 a month. Of that, 3.22 GB ($3.00 a month) is drift: files that no table's current version needs.
+The drift of 1 table (9.0 GB) is unknown and left out, because the log cannot be read.
 `
+	want = strings.NewReplacer("BROKEN", rows[1].Table, "'s", "'s", "'", "`").Replace(want)
 	if got := rowsText(rows, settings.Prices{1}); got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
+	rows[0].ReclaimableFiles = 3
 	one := rowText(rows[0], settings.Prices{1}, since)
-	for _, text := range []string{"2.0 GB held", "Its owner is finance", "deletes nothing", "found 3 files (3.0 MB) to delete"} {
+	for _, text := range []string{"2.0 GB held", "Its owner is finance", "Its mode is dry-run", "found 3 files (3.0 MB) to delete"} {
 		if !strings.Contains(one, text) {
 			t.Errorf("it lacks %q:\n%s", text, one)
 		}

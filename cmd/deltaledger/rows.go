@@ -2,12 +2,14 @@ package main
 
 import (
 	"cmp"
-	"fmt"
+	"context"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/deltaledger/deltaledger/internal/engine"
 	"github.com/deltaledger/deltaledger/internal/report/bill"
+	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
@@ -20,7 +22,20 @@ func rowText(row ledger.Row, prices settings.Prices, now time.Time) string {
 	if row.Owner != "" {
 		text += line("Its owner is %s.", row.Owner)
 	}
-	return text + sentences(format.Attention(row), "Its mode is "+row.VacuumMode+". "+format.Mode(row.VacuumMode), format.LastPlan(row))
+	return text + sentences(format.Attention(row), "Its mode is "+row.VacuumMode, format.LastPlan(row))
+}
+
+// vacuumsText says what the app does with the tables and why, and how to reclaim by hand.
+// The figures stand without it, so a reader who may see only the rows still gets those.
+func vacuumsText(ctx context.Context, e *engine.Engine, rows ...ledger.Row) string {
+	orders, err := e.Ledger.Orders(ctx)
+	switch {
+	case err != nil:
+		return line("The app's settings and the policy could not be read: %v.", err)
+	case len(rows) == 1:
+		return sentences(explain.AutomaticVacuum(orders, rows[0]), explain.Reclaim(orders, rows[0]))
+	}
+	return sentences(explain.AutomaticVacuums(orders, rows)...) + sentences(explain.ReclaimMany(orders, rows))
 }
 
 // figuresText is the part of [rowText] that needs no ledger.
@@ -31,17 +46,19 @@ func figuresText(row ledger.Row, prices settings.Prices, now time.Time) string {
 	}
 	out.WriteString(sentences(format.Sentence(row, now)) + "\n" + statesText(row) + "\n")
 	if row.Version >= 0 && row.DriftKnown {
-		out.WriteString(line("Version %d, retention %.6g hours. Drift is %s, an estimated %s a month.",
-			row.Version, row.RetentionHours, format.Size(row.DriftBytes), format.Dollars(bill.DriftCost(row, prices))))
+		out.WriteString(line("Version %d, retention %.6g hours. It costs an estimated %s a month, of which %s is for %s of drift.", row.Version, row.RetentionHours,
+			format.Dollars(bill.MonthlyCost(row, prices)), format.Dollars(bill.DriftCost(row, prices)), format.Size(row.DriftBytes)))
 	}
 	out.WriteString(sentences(bill.BilledOf(row).Sentence()))
 	if row.ReclaimableFiles == 0 && !row.NextVacuumAt.IsZero() {
-		out.WriteString(line("The next file falls due %s.", moment(row.NextVacuumAt)))
+		out.WriteString(line("Nothing becomes reclaimable before %s.", moment(row.NextVacuumAt)))
 	}
-	if row.Reason != "" {
+	if row.Reason != "" && row.Status == schema.StatusOK {
+		out.WriteString(line("Warning: %s.", row.Reason))
+	} else if row.Reason != "" {
 		out.WriteString(line("Status %s: %s.", row.Status, row.Reason))
 	}
-	return out.String() + sentences(bill.Advice(row)...)
+	return out.String() + sentences(format.Remedies(row)...) + sentences(bill.Advice(row)...)
 }
 
 func statesText(row ledger.Row) string {
@@ -56,17 +73,17 @@ func statesText(row ledger.Row) string {
 	}
 	if row.DriftKnown {
 		add("logical", row.LogicalFiles, row.LogicalBytes, "what DESCRIBE DETAIL reports")
-		add("physical", row.PhysicalFiles, row.PhysicalBytes, format.Bar(row.LiveBytes, row.PhysicalBytes, row.PhysicalBytes, 28))
+		add("stored", row.PhysicalFiles, row.PhysicalBytes, format.Bar(row.LiveBytes, row.PhysicalBytes, row.PhysicalBytes, 28))
 		add("  live", row.LiveFiles, row.LiveBytes, "")
 		add("  removed", row.RemovedFiles, row.RemovedBytes, "")
 		add("  orphan", row.OrphanFiles, row.OrphanBytes, "no commit names it, as after a failed write")
 		add("  foreign", row.ForeignFiles, row.ForeignBytes, "not written by the table, and never deleted")
 	} else {
-		add("physical", row.PhysicalFiles, row.PhysicalBytes, "its drift is unknown")
+		add("stored", row.PhysicalFiles, row.PhysicalBytes, "its drift is unknown")
 	}
 	add("log", row.LogFiles, row.LogBytes, "")
 	addIfAny("missing", row.MissingFiles, row.MissingBytes, "needed, and not in storage")
-	addIfAny("held", row.HeldFiles, row.HeldBytes, "kept by a hold, a pin or another table")
+	addIfAny("held", row.HeldFiles, row.HeldBytes, "kept by a hold, a pin, a stream or a clone")
 	add("reclaimable", row.ReclaimableFiles, row.ReclaimableBytes, "")
 	addIfAny("reclaimed", row.ReclaimedFiles, row.ReclaimedBytes, "last on "+moment(row.LastVacuumAt))
 	return table.String()
@@ -87,24 +104,28 @@ func figureColumns(prices settings.Prices) []column {
 		{heading: "STORED>", cell: func(r ledger.Row) string { return format.Size(r.PhysicalBytes) }},
 		ifKnown("LIVE>", func(r ledger.Row) string { return format.Size(r.LiveBytes) }),
 		ifKnown("DRIFT>", func(r ledger.Row) string { return format.Size(r.DriftBytes) }),
-		{heading: "RATIO>", cell: func(r ledger.Row) string { return format.Ratio(r.DriftRatio) }},
 		{heading: "RECLAIMABLE>", cell: func(r ledger.Row) string { return format.Size(r.ReclaimableBytes) }},
 		{"HELD>", func(r ledger.Row) string { return format.Size(r.HeldBytes) }, func(r ledger.Row) bool { return r.HeldFiles > 0 }},
-		ifKnown("DRIFT A MONTH>", func(r ledger.Row) string { return format.Dollars(bill.DriftCost(r, prices)) }),
+		{heading: "A MONTH>", cell: func(r ledger.Row) string { return format.Dollars(bill.MonthlyCost(r, prices)) }},
+		ifKnown("OF IT DRIFT>", func(r ledger.Row) string { return format.Dollars(bill.DriftCost(r, prices)) }),
 		{heading: "STATUS", cell: func(r ledger.Row) string { return r.Status }},
 	}
 }
 
+// nameWidth keeps a list's figures within about 120 columns, however long one name is.
+const nameWidth = 40
+
 // listText is a line for each table, and then what there is to say about any of them.
-func listText(rows []ledger.Row, columns []column) string {
+func listText(rows []ledger.Row, columns []column, remarksOn func(i int) []format.Remark) string {
 	columns = slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return c.onlyIf != nil && !slices.ContainsFunc(rows, c.onlyIf) })
 	headings := []string{"TABLE"}
 	for _, c := range columns {
 		headings = append(headings, c.heading)
 	}
 	table, severalAccounts := format.NewTable(headings...), bill.SeveralAccounts(rows)
-	var remarks, advice strings.Builder
-	for _, row := range rows {
+	table.NameWidth = nameWidth
+	var alarms, notes strings.Builder
+	for i, row := range rows {
 		name := row.Table
 		if severalAccounts {
 			name = row.Account + ":" + name
@@ -115,35 +136,27 @@ func listText(rows []ledger.Row, columns []column) string {
 			cells = append(cells, c.cell(row))
 		}
 		table.Add(cells...)
-		for _, remark := range []string{row.Reason, format.Attention(row)} {
-			if remark != "" {
-				remarks.WriteString(line("%s: %s.", name, remark))
-			}
+		remarks, out := remarksOn(i), &notes
+		if slices.ContainsFunc(remarks, func(remark format.Remark) bool { return remark.Alarm }) {
+			out = &alarms
 		}
-		for _, text := range bill.Advice(row) {
-			advice.WriteString(line("%s: %s.", name, text))
+		for _, remark := range remarks {
+			out.WriteString(line("%s: %s.", name, remark.Text))
 		}
 	}
-	if remarks.WriteString(advice.String()); remarks.Len() == 0 {
+	if alarms.Len()+notes.Len() == 0 {
 		return table.String()
 	}
-	return table.String() + "\n" + remarks.String()
+	return table.String() + "\n" + alarms.String() + notes.String()
 }
 
 // rowsText is tables of the ledger, and their total.
 func rowsText(rows []ledger.Row, prices settings.Prices) string {
-	list := listText(rows, append(figureColumns(prices),
+	columns := append(figureColumns(prices),
 		column{heading: "MODE", cell: func(r ledger.Row) string { return r.VacuumMode }},
 		column{"OWNER", func(r ledger.Row) string { return cmp.Or(r.Owner, "-") }, func(r ledger.Row) bool { return r.Owner != "" }},
-	))
+	)
 	total := bill.Total(rows, prices)
-	summary := []string{
-		fmt.Sprintf("%s stored, of which %s is drift: an estimated %s a month",
-			format.Size(total.PhysicalBytes), format.Size(total.DriftBytes), format.Dollars(total.DriftCost)),
-		total.Caveat(), total.Billed.Sentence(),
-	}
-	if !slices.ContainsFunc(rows, func(r ledger.Row) bool { return r.VacuumMode != string(schema.DryRun) }) {
-		summary = append(summary, "These tables are in dry run. "+format.Mode(string(schema.DryRun)))
-	}
-	return list + "\n" + sentences(summary...)
+	return listText(rows, columns, func(i int) []format.Remark { return bill.Remarks(rows[i]) }) + "\n" +
+		sentences(total.Sentence(), total.Caveat(), total.Billed.Sentence())
 }

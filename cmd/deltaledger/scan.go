@@ -83,7 +83,7 @@ func firstOf[T any](items []T, limit int) (shown []T, rest string) {
 func scanText(result *scan.Result, prices settings.Prices, limit int) string {
 	paragraphs := []string{sentences(result.Sentence())}
 	if rows, rest := firstOf(result.Rows(), limit); len(rows) > 0 {
-		paragraphs = append(paragraphs, listText(rows, figureColumns(prices))+rest)
+		paragraphs = append(paragraphs, listText(rows, figureColumns(prices), func(i int) []format.Remark { return bill.Remarks(rows[i]) })+rest)
 	}
 	if others, rest := firstOf(result.Other, limit); len(others) > 0 {
 		table := format.NewTable("IN NO TABLE", "FILES>", "SIZE>")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
+	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/classify"
 )
 
@@ -152,7 +153,8 @@ func (t Totals) missingFiles() Blockers {
 	if t.Missing.Files <= 0 {
 		return nil
 	}
-	remedy := fmt.Sprintf("`deltaledger undelete %s` brings back what soft delete still has, and FSCK REPAIR TABLE gives up the rest", ShellQuote(t.Table))
+	remedy := fmt.Sprintf("`deltaledger undelete %s` brings back what soft delete still has, and in Databricks `FSCK REPAIR TABLE %s;` gives up the rest",
+		ShellQuote(t.Table), address.Of(t.Account, t.Table).SQL())
 	if t.Account == "" { // a local folder
 		remedy = "`inspect --files` lists them"
 	}

@@ -29,14 +29,23 @@ func Advice(row ledger.Row) (lines []string) {
 		lines = append(lines, "It looks never vacuumed, or not lately: "+format.Size(row.ReclaimableBytes)+" is past its retention and still stored")
 	}
 	if row.LogicalFiles >= manyFiles && row.LogicalBytes/row.LogicalFiles < smallFile {
-		lines = append(lines, fmt.Sprintf("Its %s average %s: OPTIMIZE would merge the small files of each partition",
-			format.Files(row.LogicalFiles), format.Size(row.LogicalBytes/row.LogicalFiles)))
+		lines = append(lines, fmt.Sprintf("Its %s average %s: OPTIMIZE would merge the small files of each partition. In Spark: `OPTIMIZE %s;`",
+			format.Files(row.LogicalFiles), format.Size(row.LogicalBytes/row.LogicalFiles), format.Location(row).SQL()))
 	}
 	if data := max(row.LogicalBytes, row.LiveBytes); row.LogBytes > data && (row.LogBytes >= largeLog || row.LogFiles >= manyFiles) {
-		lines = append(lines, fmt.Sprintf("Its log (%s) outweighs its data (%s): commit less often, or shorten `delta.logRetentionDuration`",
-			format.Size(row.LogBytes), format.Size(data)))
+		lines = append(lines, fmt.Sprintf("Its log (%s) outweighs its data (%s): commit less often, or keep less history. For a week of it, run in Spark: `%s`",
+			format.Size(row.LogBytes), format.Size(data), format.Location(row).SetProperty("delta.logRetentionDuration", "interval 7 days")))
 	}
 	return lines
+}
+
+// Remarks are those of [format.Remarks], and then the advice.
+func Remarks(row ledger.Row) []format.Remark {
+	remarks := format.Remarks(row)
+	for _, text := range Advice(row) {
+		remarks = append(remarks, format.Remark{Text: text})
+	}
+	return remarks
 }
 
 // Saving says when deleting a table's files at now begins to lower the bill.

@@ -78,16 +78,42 @@ func MonthlyCost(row ledger.Row, prices settings.Prices) float64 {
 	return Cost(row, row.PhysicalBytes+row.LogBytes+row.SoftDeletedBytes+row.VersionedBytes, prices)
 }
 
-// PricesText says what the estimates rest on, for the tiers that are in use.
+// Costs are a table's estimates, in dollars a month. DriftCost is the part of MonthlyCost that is waste.
+type Costs struct{ MonthlyCost, DriftCost float64 }
+
+// CostsOf estimates both.
+func CostsOf(row ledger.Row, prices settings.Prices) Costs {
+	return Costs{MonthlyCost(row, prices), DriftCost(row, prices)}
+}
+
+// PricedRow is a table's row with what it costs.
+type PricedRow struct {
+	ledger.Row
+	Costs
+}
+
+// Priced adds the costs to each row.
+func Priced(rows []ledger.Row, prices settings.Prices) []PricedRow {
+	priced := make([]PricedRow, len(rows))
+	for i, row := range rows {
+		priced[i] = PricedRow{row, CostsOf(row, prices)}
+	}
+	return priced
+}
+
+// PricesText says what the estimates rest on, for the tiers that are in use. Azure's prices
+// are per 2^30 bytes, so it also gives them in the unit of the sizes, for a reader to check.
 func PricesText(prices settings.Prices, billed Billed) string {
-	price := func(tier blobstore.Tier) string {
-		rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.4g", prices[tier]), 64)
+	dollars := func(price float64) string {
+		rounded, _ := strconv.ParseFloat(fmt.Sprintf("%.4g", price), 64)
 		return "$" + strconv.FormatFloat(rounded, 'f', -1, 64)
 	}
-	text := "Costs are estimates at " + price(blobstore.Hot) + " per GB and month (`STORAGE_PRICE_PER_GB`)"
+	perGB := func(tier blobstore.Tier) string { return dollars(prices[tier] * 1e9 / (1 << 30)) }
+	text := "Costs are estimates at " + dollars(prices[blobstore.Hot]) + " per GiB and month (`STORAGE_PRICE_PER_GB`), which is " +
+		perGB(blobstore.Hot) + " per GB as sizes are shown here"
 	for _, tier := range []blobstore.Tier{blobstore.Cool, blobstore.Cold, blobstore.Archive} {
 		if billed.tiers()[tier] > 0 {
-			text += ", " + price(tier) + " in " + tier.String()
+			text += ", and " + perGB(tier) + " in " + tier.String()
 		}
 	}
 	return text

@@ -52,13 +52,22 @@ func Total(rows []ledger.Row, prices settings.Prices) (sum Sum) {
 // DriftKnown is false if no table's drift is known, so that a sum of 0 would mislead.
 func (s Sum) DriftKnown() bool { return s.Tables == 0 || s.UnknownTables < s.Tables }
 
+// Sentence says what the tables store and cost, and how much of that is drift.
+func (s Sum) Sentence() string {
+	text := format.Size(s.PhysicalBytes) + " stored in " + format.Count(s.Tables, "table") + ", for an estimated " + format.Dollars(s.MonthlyCost) + " a month"
+	if !s.DriftKnown() {
+		return text
+	}
+	return text + ". Of that, " + format.Size(s.DriftBytes) + " (" + format.Dollars(s.DriftCost) + " a month) is drift: files that no table's current version needs"
+}
+
 // Caveat names what the figures of drift leave out, if anything.
 func (s Sum) Caveat() string {
 	if s.UnknownTables == 0 {
 		return ""
 	}
 	return "The drift of " + format.Count(s.UnknownTables, "table") + " (" + format.Size(s.Shares.Unknown) +
-		" stored) is unknown, for lack of a readable log, and is in no total of drift"
+		") is unknown and left out, because the log cannot be read"
 }
 
 // By is a way to group tables.
@@ -83,11 +92,11 @@ type Grouper func(ledger.Row) string
 
 // For returns the grouper of a lake. If that spans accounts, a container is named with its account.
 func (by By) For(lake []ledger.Row) Grouper {
+	if by == ByOwner {
+		return ownersOf(lake)
+	}
 	several := SeveralAccounts(lake)
 	return func(row ledger.Row) string {
-		if by == ByOwner {
-			return cmp.Or(row.Owner, NoOwner)
-		}
 		table := address.Of(row.Account, row.Table)
 		name := table.Container
 		if folder, _, below := strings.Cut(table.Path, "/"); below && by == ByFolder {
@@ -98,6 +107,16 @@ func (by By) For(lake []ledger.Row) Grouper {
 		}
 		return name
 	}
+}
+
+// ownersOf takes "Sales" and "sales" for one owner, and names it by the spelling that sorts first.
+func ownersOf(lake []ledger.Row) Grouper {
+	spellings := map[string]string{}
+	for _, row := range lake {
+		folded := strings.ToLower(row.Owner)
+		spellings[folded] = min(cmp.Or(spellings[folded], row.Owner), row.Owner)
+	}
+	return func(row ledger.Row) string { return cmp.Or(spellings[strings.ToLower(row.Owner)], row.Owner, NoOwner) }
 }
 
 // SeveralAccounts reports whether a table's name needs its account.

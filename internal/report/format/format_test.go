@@ -17,7 +17,7 @@ func TestSentences(t *testing.T) {
 		"10 MB stored: 1.0 MB live, 3.0 MB that no commit names, 1.0 MB not the table's own, 5.0 MB reclaimable now": {
 			Status: "ok", DriftKnown: true, PhysicalBytes: 10e6, LiveBytes: 1e6, RemovedBytes: 4e6, OrphanBytes: 4e6, ForeignBytes: 1e6,
 			ReclaimableFiles: 2, ReclaimableBytes: 5e6, ReclaimableOrphanBytes: 1e6},
-		"3 B stored: 1 B live, 2 B removed but kept, nothing reclaimable while the table is blocked": {
+		"3 B stored: 1 B live, 2 B that commits have removed, nothing reclaimable while the table is blocked": {
 			Status: "blocked", DriftKnown: true, PhysicalBytes: 3, LiveBytes: 1, RemovedBytes: 2},
 		"9 B stored: 1 B live, 6 B held, 2 B that no commit names, nothing reclaimable now": {
 			Status: "ok", DriftKnown: true, PhysicalBytes: 9, LiveBytes: 1, RemovedBytes: 5, OrphanBytes: 3, HeldBytes: 6},

@@ -12,6 +12,10 @@ import (
 // Shares are the parts of a table's storage. They do not overlap.
 type Shares struct {
 	Live, Waiting, Held, Reclaimable, Orphan, Foreign, Unknown, Log int64
+	// Blocked stands in for Waiting in a table that cannot be vacuumed, where waiting frees nothing.
+	Blocked int64
+	// Outside is in no table. Only a scan knows of any.
+	Outside int64
 }
 
 // SharesOf takes what is reclaimable or held out of the removed and orphan bytes.
@@ -22,17 +26,21 @@ func SharesOf(row ledger.Row) Shares {
 	removed := row.RemovedBytes - (row.ReclaimableBytes - row.ReclaimableOrphanBytes)
 	// The row does not say how much of what is held is orphaned, so removed files come first.
 	heldRemoved := min(row.HeldBytes, removed)
-	return Shares{
+	shares := Shares{
 		Live: row.LiveBytes, Held: row.HeldBytes, Reclaimable: row.ReclaimableBytes, Foreign: row.ForeignBytes, Log: row.LogBytes,
 		Waiting: removed - heldRemoved,
 		Orphan:  row.OrphanBytes - row.ReclaimableOrphanBytes - (row.HeldBytes - heldRemoved),
 	}
+	if (row.Status == schema.StatusBlocked || row.Status == schema.StatusDropped) && !onlyHeld(row) {
+		shares.Waiting, shares.Blocked = 0, shares.Waiting
+	}
+	return shares
 }
 
 // Plus adds up two tables' shares.
 func (s Shares) Plus(o Shares) Shares {
 	return Shares{s.Live + o.Live, s.Waiting + o.Waiting, s.Held + o.Held, s.Reclaimable + o.Reclaimable,
-		s.Orphan + o.Orphan, s.Foreign + o.Foreign, s.Unknown + o.Unknown, s.Log + o.Log}
+		s.Orphan + o.Orphan, s.Foreign + o.Foreign, s.Unknown + o.Unknown, s.Log + o.Log, s.Blocked + o.Blocked, s.Outside + o.Outside}
 }
 
 // Sentence says where a table's bytes are.
@@ -49,11 +57,13 @@ func Sentence(row ledger.Row, now time.Time) string {
 	shares := SharesOf(row)
 	parts := []string{Size(shares.Live) + " live"}
 	switch {
+	case shares.Blocked > 0:
+		parts = append(parts, Size(shares.Blocked)+" that commits have removed")
 	case shares.Waiting <= 0:
 	case row.Status == schema.StatusOK && row.RetainedUntil.After(now):
 		parts = append(parts, Size(shares.Waiting)+" kept for time travel until "+Day(row.RetainedUntil, now))
 	default:
-		parts = append(parts, Size(shares.Waiting)+" removed but kept")
+		parts = append(parts, Size(shares.Waiting)+" kept for time travel")
 	}
 	if shares.Held > 0 {
 		parts = append(parts, Size(shares.Held)+" held")
@@ -83,64 +93,15 @@ func IfKnown(known bool, text string) string {
 	return text
 }
 
-// Mode says what the automatic vacuum does in a mode, and how to make it delete.
-func Mode(mode string) string {
-	switch schema.Mode(mode) {
-	case schema.DryRun:
-		return "The automatic vacuum deletes nothing. To change that, set `VACUUM_MODE=delete`; " +
-			"a table must also be within `VACUUM_INCLUDE`, and kept in dry run by neither `VACUUM_EXCLUDE` nor the policy"
-	case schema.Publish:
-		return "The automatic vacuum deletes nothing, and tells your own engine what is due. " +
-			"To change that, set `VACUUM_MODE=delete`; the policy can also keep a table in this mode"
-	}
-	return "The automatic vacuum deletes files as they fall due"
-}
-
-// LastPlan says what the automatic vacuum last found, or nothing if it has not planned yet.
+// LastPlan says what the app's last vacuum plan found, or nothing if that no longer holds.
 func LastPlan(row ledger.Row) string {
-	if row.LastPlanAt.IsZero() {
+	overtaken := !row.LastVacuumAt.Before(row.LastPlanAt) || row.LastPlanFiles > row.ReclaimableFiles
+	if row.LastPlanFiles == 0 || overtaken {
 		return ""
 	}
-	text := "The last plan, of " + classify.Moment(row.LastPlanAt) + ", found "
-	if row.LastPlanFiles == 0 {
-		return text + "nothing to delete"
-	}
-	text += Files(row.LastPlanFiles) + " (" + Size(row.LastPlanBytes) + ") to delete"
+	text := "The last plan, of " + classify.Moment(row.LastPlanAt) + ", found " + Files(row.LastPlanFiles) + " (" + Size(row.LastPlanBytes) + ") to delete"
 	if row.LastPlanOrphanFiles > 0 {
 		text += ", including " + Count(row.LastPlanOrphanFiles, "orphan") + " (" + Size(row.LastPlanOrphanBytes) + ")"
 	}
 	return text
-}
-
-// attentionMeanings lacks "blocked", which the row's Reason explains.
-var attentionMeanings = map[string]string{
-	"failing":            "its jobs keep failing",
-	"delete-failed":      "files could not be deleted",
-	"behind":             "the ledger has fallen behind it",
-	"leftovers":          "it was dropped, and its files are still stored",
-	"stuck":              "dead files will not go by waiting",
-	"pin-at-risk":        "a pin is at risk",
-	"stream-behind":      "a stream needs files that are past the retention",
-	"search-incomplete":  "part of its container could not be searched",
-	"deleted-under-hold": "somebody else deleted files that a hold or a pin kept",
-}
-
-// Attention says since when a table needs a person and why, or nothing if it needs none.
-func Attention(row ledger.Row) string {
-	if row.Attention == "" {
-		return ""
-	}
-	var causes []string
-	for code := range strings.SplitSeq(row.Attention, ",") {
-		if code == "delete-failed" && row.FailedFiles > 0 {
-			causes = append(causes, Files(row.FailedFiles)+" could not be deleted")
-		} else if meaning := attentionMeanings[code]; meaning != "" {
-			causes = append(causes, meaning)
-		}
-	}
-	since := ""
-	if !row.AttentionSince.IsZero() {
-		since = " since " + classify.Moment(row.AttentionSince)
-	}
-	return strings.TrimSuffix("Needs attention"+since+" ("+row.Attention+"): "+strings.Join(causes, "; "), ": ")
 }

@@ -56,6 +56,18 @@ func Day(t, now time.Time) string {
 	return t.UTC().Format("2 January")
 }
 
+// Period is "7 days", or in hours if it is no whole number of days.
+func Period(d time.Duration) string {
+	const day = 24 * time.Hour
+	if d%day == 0 {
+		return Count(int64(d/day), "day")
+	}
+	if d == time.Hour {
+		return "1 hour"
+	}
+	return fmt.Sprintf("%.6g hours", d.Hours())
+}
+
 // Dollars is an amount to the cent.
 func Dollars(dollars float64) string {
 	if 0 < dollars && dollars < 0.005 {

@@ -32,7 +32,7 @@ func (s *server) tables(ctx context.Context, query url.Values, body *bytes.Buffe
 	if list.Grouped() {
 		return encode(body, encoding, s.groups(list, list.tables(all), all))
 	}
-	return encode(body, encoding, list.tables(all))
+	return encode(body, encoding, bill.Priced(list.tables(all), s.prices))
 }
 
 func encode[Row any](body *bytes.Buffer, encoding string, rows []Row) (contentType string, err error) {

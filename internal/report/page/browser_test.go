@@ -153,7 +153,7 @@ func TestBrowser(t *testing.T) {
 	b.look("problem")
 	b.follow("#search")
 	b.follow("#tables a")
-	if mode := b.texts(".mode"); len(mode) != 1 || !strings.Contains(mode[0], "Nothing will be deleted") || strings.Contains(b.texts("#facts")[0], "Next vacuum") {
+	if facts := b.texts("#facts")[0]; !strings.Contains(facts, "because VACUUM_EXCLUDE matches") || strings.Contains(facts, "Next vacuum") {
 		t.Errorf("a table in dry run says %q", b.texts("#facts"))
 	}
 	b.look("dry-run")
@@ -173,7 +173,7 @@ func TestBrowserOnOwnersAndAttention(t *testing.T) {
 	b.look("owners")
 	run(b, chromedp.EmulateViewport(390, 600))
 	want("td.sorted", "4.0×", "1.2×", "1.2×", "-")
-	want("#tables code", "deltaledger release lake/finance/journal")
+	want("#tables tbody:nth-of-type(2) code", "deltaledger release lake/finance/journal")
 
 	run(b, chromedp.SetValue(chromedp.CSS("[name=by]"), "owner"))
 	b.follow("button")

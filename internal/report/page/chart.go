@@ -15,12 +15,20 @@ const listedPoints = 100
 
 // chart is a table's history on a square of 100 by 100, which the page stretches.
 type chart struct {
-	Physical, Logical string // the points of two step lines
-	Top, Middle       int64
-	From, To          time.Time
-	Marks             []mark
+	// These are SVG paths: two step lines, the area between them, and the area under Stored while Live is unknown.
+	Stored, Live, Drift, Unknown string
+	Top, Middle                  int64
+	From, To                     time.Time
+	Marks                        []mark
 	// Changes are the latest points that differ from the one before, newest first.
-	Changes []schema.Point
+	Changes []level
+}
+
+// level is a point of the history. Its live size is unknown while the log cannot be read.
+type level struct {
+	schema.Point
+	LiveBytes int64
+	Known     bool
 }
 
 type mark struct {
@@ -31,48 +39,82 @@ type mark struct {
 // notRecorded is the present size, which events change without leaving a point.
 const notRecorded schema.Change = "now"
 
+// levelsOf ends with the present. History has only the log's size of a version, which
+// stands in for the live size, unless files are missing or lie in another table.
+func levelsOf(points []schema.Point, row ledger.Row, now time.Time) []level {
+	levels := make([]level, 0, len(points)+1)
+	for _, point := range points {
+		unread := point.Version < 0 || !row.DriftKnown && point.LogicalFiles == 0
+		levels = append(levels, level{point, min(point.LogicalBytes, point.PhysicalBytes), !unread})
+	}
+	present := schema.Point{At: now, Change: notRecorded, PhysicalBytes: row.PhysicalBytes}
+	return append(levels, level{present, min(row.LogicalBytes, row.PhysicalBytes), row.DriftKnown && row.Version >= 0})
+}
+
 // draw returns nil if there is no history.
 func draw(points []schema.Point, row ledger.Row, now time.Time) *chart {
 	if len(points) == 0 {
 		return nil
 	}
-	points = append(points, schema.Point{At: now, Change: notRecorded, Version: row.Version, LogicalBytes: row.LogicalBytes, PhysicalBytes: row.PhysicalBytes})
+	levels := levelsOf(points, row, now)
 	c := &chart{From: points[0].At, To: now}
-	for i, point := range slices.Backward(points) {
-		c.Top = max(c.Top, point.PhysicalBytes, point.LogicalBytes)
-		if before := points[max(i-1, 0)]; len(c.Changes) < listedPoints && (i == 0 || point.PhysicalBytes != before.PhysicalBytes || point.LogicalBytes != before.LogicalBytes) {
-			c.Changes = append(c.Changes, point)
+	for i, l := range slices.Backward(levels) {
+		c.Top = max(c.Top, l.PhysicalBytes)
+		before := levels[max(i-1, 0)]
+		changed := i == 0 || l.PhysicalBytes != before.PhysicalBytes || l.LiveBytes != before.LiveBytes || l.Known != before.Known
+		if changed && len(c.Changes) < listedPoints {
+			c.Changes = append(c.Changes, l)
 		}
 	}
 	c.Middle = c.Top / 2
-	// Sizes hold until the next change, and the last one needs room to show.
-	span := max(c.To.Sub(c.From), time.Second)
-	left := func(point schema.Point) float64 { return percent(int64(point.At.Sub(c.From)), int64(span+span/25)) }
-	line := func(bytesOf func(schema.Point) int64) string {
-		var line strings.Builder
-		level := 100 - percent(bytesOf(points[0]), c.Top)
-		for _, point := range points {
-			next := 100 - percent(bytesOf(point), c.Top)
-			fmt.Fprintf(&line, "%.2f,%.2f %.2f,%.2f ", left(point), level, left(point), next)
-			level = next
-		}
-		return fmt.Sprintf("%s100,%.2f", line.String(), level)
-	}
-	c.Physical = line(func(p schema.Point) int64 { return p.PhysicalBytes })
-	c.Logical = line(func(p schema.Point) int64 { return p.LogicalBytes })
+	c.trace(levels)
 
 	const apart = 1.5 // closer marks of one kind would only hide the lines
 	last := map[schema.Change]float64{schema.Optimize: -apart, schema.Vacuumed: -apart, schema.WentMissing: -apart}
 	for _, point := range points {
-		if before, marked := last[point.Change]; marked && left(point)-before >= apart {
-			last[point.Change] = left(point)
-			c.Marks = append(c.Marks, mark{point, left(point), percent(point.PhysicalBytes, c.Top)})
+		if before, marked := last[point.Change]; marked && c.left(point.At)-before >= apart {
+			last[point.Change] = c.left(point.At)
+			c.Marks = append(c.Marks, mark{point, c.left(point.At), percent(point.PhysicalBytes, c.Top)})
 		}
 	}
 	return c
 }
 
-// ShowsLoss reports whether the legend needs the mark for missing files.
-func (c *chart) ShowsLoss() bool {
-	return slices.ContainsFunc(c.Marks, func(m mark) bool { return m.Change == schema.WentMissing })
+// left leaves room on the right for the last size to show.
+func (c *chart) left(at time.Time) float64 {
+	span := max(c.To.Sub(c.From), time.Second)
+	return percent(int64(at.Sub(c.From)), int64(span+span/25))
+}
+
+// trace draws each size until the next change.
+func (c *chart) trace(levels []level) {
+	var stored, live, drift, unknown strings.Builder
+	for i, l := range levels {
+		from, to := c.left(l.At), 100.0
+		if i+1 < len(levels) {
+			to = c.left(levels[i+1].At)
+		}
+		step := func(line *strings.Builder, y float64, joined bool) {
+			if joined {
+				fmt.Fprintf(line, "V%.2fH%.2f", y, to)
+			} else {
+				fmt.Fprintf(line, "M%.2f,%.2fH%.2f", from, y, to)
+			}
+		}
+		top, bottom, area := 100-percent(l.PhysicalBytes, c.Top), 100.0, &unknown
+		step(&stored, top, i > 0)
+		if l.Known {
+			bottom, area = 100-percent(l.LiveBytes, c.Top), &drift
+			step(&live, bottom, i > 0 && levels[i-1].Known)
+		}
+		if top < bottom && from < to {
+			fmt.Fprintf(area, "M%.2f,%.2fH%.2fV%.2fH%.2fZ", from, top, to, bottom, from)
+		}
+	}
+	c.Stored, c.Live, c.Drift, c.Unknown = stored.String(), live.String(), drift.String(), unknown.String()
+}
+
+// Shows reports whether the legend needs the mark for that kind of change.
+func (c *chart) Shows(change schema.Change) bool {
+	return slices.ContainsFunc(c.Marks, func(m mark) bool { return m.Change == change })
 }

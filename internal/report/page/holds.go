@@ -7,6 +7,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/ledger"
 )
 
 // holdView is a hold or a pin that is in force on a table.
@@ -17,11 +18,7 @@ type holdView struct {
 }
 
 // holds gives streams as they were last read, so that the page never waits for the lake.
-func (s *server) holds(ctx context.Context, table address.Table) ([]holdView, error) {
-	orders, err := s.Ledger.Orders(ctx)
-	if err != nil {
-		return nil, err
-	}
+func (s *server) holds(ctx context.Context, orders *ledger.Orders, table address.Table) ([]holdView, error) {
 	holds, err := explain.Holds(ctx, s.Deps, orders.On(table, s.Now()), false)
 	views := make([]holdView, len(holds))
 	for i, hold := range holds {

@@ -2,6 +2,7 @@ package page
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"maps"
 	"net/url"
@@ -9,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/deltaledger/deltaledger/internal/report/bill"
+	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
@@ -28,8 +30,13 @@ type lakeView struct {
 	Tables, Blocked, NeedAttention int64
 	BlockedLink, AttentionLink     string
 	Total                          bill.Sum
-	Modes                          []modeCount
-	Prices                         string
+	// Worst has the most drift of them, if any has some.
+	Worst *lineView
+	// Vacuums say what the app does about it, and what a person can.
+	Vacuums []string
+	Prices  string
+	// Similar means that no table matches the text, and the list is of those that nearly do.
+	Similar bool
 
 	List           listView
 	Pages          int
@@ -47,12 +54,12 @@ type lineView struct {
 	Name, Link string
 	Tags       []string
 	bill.Sum
-	Ratio *float64
-	Row   *ledger.Row // nil for a group
+	Ratio   *float64
+	Remarks []format.Remark
 }
 
 func tableLine(row ledger.Row, prices settings.Prices) lineView {
-	line := lineView{Name: row.Table, Sum: bill.Total([]ledger.Row{row}, prices), Ratio: row.DriftRatio, Row: &row}
+	line := lineView{Name: row.Table, Sum: bill.Total([]ledger.Row{row}, prices), Ratio: row.DriftRatio, Remarks: bill.Remarks(row)}
 	if row.Name != "" {
 		line.Name, line.Tags = row.Name, []string{row.Table}
 	}
@@ -61,11 +68,6 @@ func tableLine(row ledger.Row, prices settings.Prices) lineView {
 
 func groupLine(group bill.Group) lineView {
 	return lineView{Name: group.Group, Tags: []string{format.Count(group.Tables, "table")}, Sum: group.Sum, Ratio: ratioOf(group.Sum)}
-}
-
-type modeCount struct {
-	Mode   string
-	Tables int64
 }
 
 func (s *server) lakePage(ctx context.Context, query url.Values, body *bytes.Buffer) (string, error) {
@@ -77,16 +79,24 @@ func (s *server) lakePage(ctx context.Context, query url.Values, body *bytes.Buf
 	if err != nil {
 		return "", err
 	}
-	rows := list.tables(all)
+	rows, similar := list.tables(all), false
+	if len(rows) == 0 && list.Text != "" {
+		rows = list.similar(all)
+		similar = len(rows) > 0
+	}
 	view := lakeView{
 		selection: list, Statuses: statuses, Orders: orders, Groupings: bill.Groupings,
 		Home: list.cleared().link(""), AllGroups: list.link("", "group", "", "page", ""),
 		JSON: list.link("/tables", "page", ""), CSV: list.link("/tables", "page", "", "format", "csv", "bom", "1"),
 		BlockedLink: list.cleared().link("", "status", schema.StatusBlocked), AttentionLink: list.cleared().link("", "attention", "1"),
-		Total: bill.Total(rows, s.prices), Modes: modesOf(rows), List: listView{Heading: "Table", Sort: list.Order().Name},
+		Total: bill.Total(rows, s.prices), Similar: similar, List: listView{Heading: "Table", Sort: list.Order().Name},
 	}
 	view.Prices = bill.PricesText(s.prices, view.Total.Billed)
 	view.count(all)
+	view.findWorst(rows, s.prices)
+	if view.Vacuums, err = s.vacuums(ctx, rows); err != nil {
+		return "", err
+	}
 	if list.Grouped() {
 		view.listGroups(s.groups(list, rows, all))
 	} else {
@@ -96,32 +106,45 @@ func (s *server) lakePage(ctx context.Context, query url.Values, body *bytes.Buf
 }
 
 func (v *lakeView) count(all []ledger.Row) {
-	owners := map[string]bool{}
+	owners, ownerOf := map[string]bool{}, bill.ByOwner.For(all)
 	for _, row := range all {
 		v.Tables++
 		v.Blocked += oneIf(row.Status == schema.StatusBlocked)
 		v.NeedAttention += oneIf(row.Attention != "")
-		owners[bill.ByOwner.For(nil)(row)] = true
+		owners[ownerOf(row)] = true
 	}
 	if len(owners) == 1 && owners[bill.NoOwner] {
 		clear(owners)
 	}
-	if v.Owner != "" { // the form must show it, however it is spelled
+	if v.Owner != "" { // the form must show it, even if no table has that owner
+		v.Owner = ownerOf(ledger.Row{Owner: v.Owner})
 		owners[v.Owner] = true
 	}
 	v.Owners = slices.Sorted(maps.Keys(owners))
 }
 
-func modesOf(rows []ledger.Row) (modes []modeCount) {
-	counts := map[string]int64{}
-	for _, row := range rows {
-		counts[row.VacuumMode]++
+func (v *lakeView) tableLink(row ledger.Row) string {
+	return v.link("/table", "account", row.Account, "table", row.Table)
+}
+
+func (v *lakeView) findWorst(rows []ledger.Row, prices settings.Prices) {
+	if len(rows) < 2 || v.Total.DriftBytes == 0 {
+		return
 	}
-	delete(counts, "") // not adopted yet
-	for _, mode := range slices.Sorted(maps.Keys(counts)) {
-		modes = append(modes, modeCount{mode, counts[mode]})
+	row := slices.MaxFunc(rows, func(a, b ledger.Row) int { return cmp.Compare(a.DriftBytes, b.DriftBytes) })
+	v.Worst = new(tableLine(row, prices))
+	v.Worst.Link = v.tableLink(row)
+}
+
+func (s *server) vacuums(ctx context.Context, rows []ledger.Row) ([]string, error) {
+	if !slices.ContainsFunc(rows, func(row ledger.Row) bool { return row.VacuumMode != "" }) { // none is adopted yet
+		return nil, nil
 	}
-	return modes
+	orders, err := s.Ledger.Orders(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return append(explain.AutomaticVacuums(orders, rows), explain.ReclaimMany(orders, rows)), nil
 }
 
 // turn settles on a page of so many lines, and returns its range.
@@ -138,16 +161,17 @@ func (v *lakeView) turn(lines int) (from, to int) {
 
 func (v *lakeView) listTables(rows []ledger.Row, severalAccounts bool, prices settings.Prices) {
 	from, to := v.turn(len(rows))
+	severalModes := slices.ContainsFunc(rows, func(row ledger.Row) bool { return row.VacuumMode != rows[0].VacuumMode })
 	for _, row := range rows[from:to] {
 		line := tableLine(row, prices)
-		line.Link = v.link("/table", "account", row.Account, "table", row.Table)
+		line.Link = v.tableLink(row)
 		if severalAccounts {
 			line.Tags = append(line.Tags, row.Account)
 		}
 		if row.Owner != "" {
 			line.Tags = append(line.Tags, row.Owner)
 		}
-		if len(v.Modes) > 1 && row.VacuumMode != "" && row.VacuumMode != string(schema.Delete) { // that tag would pass for a button
+		if severalModes && row.VacuumMode != "" && row.VacuumMode != string(schema.Delete) { // that tag would pass for a button
 			line.Tags = append(line.Tags, row.VacuumMode)
 		}
 		v.List.Lines = append(v.List.Lines, line)

@@ -22,6 +22,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/internal/testkit/intercept"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
+	"github.com/deltaledger/deltaledger/internal/vacuum"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -139,7 +140,7 @@ func TestTheAPIAndThePages(t *testing.T) {
 
 func tablePage(t *testing.T, e *engine.Engine, table *rig.Table, texts ...string) {
 	t.Helper()
-	says(t, page.New(e.Deps, e.Settings.Prices), "/table?"+url.Values{"account": {table.Account}, "table": {table.String()}}.Encode(), http.StatusOK, texts...)
+	says(t, page.New(e.Deps, e.Settings.Prices), "/table?"+url.Values{"account": {strings.ToUpper(table.Account)}, "table": {table.String()}}.Encode(), http.StatusOK, texts...)
 }
 
 func TestHoldsPinsAndTheOwner(t *testing.T) {
@@ -148,7 +149,7 @@ func TestHoldsPinsAndTheOwner(t *testing.T) {
 	table.Write("pinned.parquet")
 	table.Rewrite("MERGE", []string{"pinned.parquet"}, []string{"live.parquet"})
 	r.Deliver(e)
-	tablePage(t, e, table, "Day (UTC)", "!Holds and pins")
+	tablePage(t, e, table, "Day (UTC)", "Next vacuum", "as they become reclaimable", "!Holds and pins")
 
 	_, _, err := e.ApplyPolicy(t.Context(), []byte(`{rules: [{tables: "*/finance/**", owner: accounts}]}`), "ann", false)
 	r.Must(err)
@@ -156,7 +157,7 @@ func TestHoldsPinsAndTheOwner(t *testing.T) {
 	r.Must(err)
 	r.Sweep(e)
 	release := "<code>deltaledger release &#39;" + table.String() + "&#39; --name=&#39;month end&#39;</code>"
-	tablePage(t, e, table, "<b>Pin month end</b> keeps the files of version 0: &lt;closing&gt;.", "by ann", release, `owner=accounts">accounts</a>`, "!Day (UTC)")
+	tablePage(t, e, table, "<b>Pin month end</b> keeps the files of version 0: &lt;closing&gt;.", "by ann", release, `owner=accounts">accounts</a>`, "!Day (UTC)", "!Next vacuum")
 	r.Skip(8 * rig.Day)
 	r.Sweep(e)
 	tablePage(t, e, table, "1.0 kB is held", "!Day (UTC)")
@@ -166,7 +167,73 @@ func TestHoldsPinsAndTheOwner(t *testing.T) {
 	_, err = e.Hold(t.Context(), schema.Order{Tables: "*/finance/**", Name: "case-114", Reason: "litigation"})
 	r.Must(err)
 	tablePage(t, e, table, "<b>Hold case-114</b> keeps every file of the tables that match */finance/**: litigation.", "<code>deltaledger release --name=case-114</code>",
-		"Nothing falls due while the table is blocked: on hold", "!Day (UTC)", "!`")
+		"The app deletes nothing here while the table is blocked", "!as they become reclaimable", "!Day (UTC)", "!`")
+}
+
+func TestThePageNamesTheCauseOfADryRun(t *testing.T) {
+	for want, text := range map[string]settings.Text{
+		"<code>VACUUM_MODE</code> is dry-run. To let":        {},
+		"<code>VACUUM_EXCLUDE</code> matches. To let":        {Mode: "delete", Exclude: "*/t"},
+		"<code>VACUUM_INCLUDE</code> does not match. To let": {Mode: "delete", Include: "*/other"},
+		"the policy&#39;s rule 2 says so. To let":            {Mode: "delete"},
+	} {
+		r, _ := rig.InMemory(t)
+		e, table := r.Engine(text, nil), r.NewTable("t")
+		table.Write("a.parquet", "b.parquet")
+		table.Remove("a.parquet")
+		if strings.Contains(want, "policy") {
+			_, _, err := e.ApplyPolicy(t.Context(), []byte(`{rules: [{tables: "*/t", owner: ann}, {tables: "*/t", mode: dry-run}]}`), "ann", false)
+			r.Must(err)
+		}
+		r.Deliver(e)
+		r.Skip(8 * rig.Day)
+		r.Sweep(e)
+		command := "<code>deltaledger vacuum " + table.String() + "</code>"
+		if refused := text.Exclude != "" || strings.Contains(want, "policy"); refused {
+			command = "!" + command
+		}
+		tablePage(t, e, table, "dry run, because "+want, command)
+	}
+}
+
+func TestTheLastPlanIsShownOnlyWhileItHolds(t *testing.T) {
+	for name, overtake := range map[string]func(*engine.Engine, *rig.Table) error{
+		"a hold": func(e *engine.Engine, table *rig.Table) error {
+			_, err := e.Hold(t.Context(), schema.Order{Account: table.Account, Tables: table.String(), Reason: "audit"})
+			return err
+		},
+		"a pin": func(e *engine.Engine, table *rig.Table) error {
+			_, err := e.Pin(t.Context(), table.Table, engine.PinRequest{Order: schema.Order{Kind: schema.VersionPin, Name: "first"}})
+			return err
+		},
+		"a vacuum": func(e *engine.Engine, table *rig.Table) error {
+			_, err := e.Vacuum(t.Context(), table.Table, engine.Request{Options: vacuum.Options{Delete: true}})
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, _ := rig.InMemory(t)
+			e, table := r.Engine(settings.Text{}, nil), r.NewTable("t")
+			table.Write("a.parquet", "b.parquet")
+			table.Remove("a.parquet")
+			r.Deliver(e)
+			r.Skip(8 * rig.Day)
+			r.Sweep(e)
+			tablePage(t, e, table, "found 1 file")
+			r.Must(overtake(e, table))
+			tablePage(t, e, table, "!The last plan", "!To reclaim")
+		})
+	}
+}
+
+func TestAnUnreadableTableIsNotChartedAsWaste(t *testing.T) {
+	r, _ := rig.InMemory(t)
+	e, table := r.Engine(settings.Text{}, nil), r.NewTable("t")
+	table.Protocol = &devlake.Protocol{MinReaderVersion: 9, MinWriterVersion: 9}
+	table.Write("a.parquet")
+	r.Deliver(e)
+	r.Skip(time.Hour)
+	tablePage(t, e, table, `<path id="unknown"`, `!<path id="drift"`, "<td>unknown<td>1.0 kB")
 }
 
 func TestAMissingFileIsChartedWhenItWent(t *testing.T) {
@@ -178,7 +245,7 @@ func TestAMissingFileIsChartedWhenItWent(t *testing.T) {
 	r.Skip(2 * time.Hour)
 	r.Remove("t/a.parquet")
 	r.Deliver(e)
-	went := "<tr><td>" + classify.Moment(r.Now()) + "<td>missing<td>2.0 kB<td>1.0 kB"
+	went := "<tr><td>" + classify.Moment(r.Now()) + "<td>missing<td>1.0 kB<td>1.0 kB"
 	for _, wait := range []time.Duration{3 * time.Hour, 2 * rig.Day} { // before a relist, and after
 		r.Skip(wait)
 		r.Sweep(e)

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"strings"
 
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -40,7 +41,7 @@ func problemOf(err error, requested string, query url.Values) problem {
 	case errors.Is(err, ledger.ErrUnknownTable):
 		p.status, p.Title = http.StatusNotFound, "No such table"
 		p.Cause = fmt.Sprintf("%s is not in the ledger for the account %s; if it is a table, `deltaledger sync %s` adopts it",
-			query.Get("table"), query.Get("account"), schema.ShellQuote(query.Get("table")))
+			query.Get("table"), strings.ToLower(query.Get("account")), schema.ShellQuote(query.Get("table")))
 		p.Search = selection{Key: list.Key, Text: path.Base(query.Get("table"))}.link("")
 	default:
 		p.status, p.Title = http.StatusServiceUnavailable, "The ledger could not be read"

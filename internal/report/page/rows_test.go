@@ -36,9 +36,9 @@ func madeRows() []ledger.Row {
 	failing := row("lake/sales/zamówienia", "Sales", 1e9, 3e9)
 	failing.Attention, failing.FailedFiles, failing.AttentionSince = "delete-failed", 3, time.Date(2026, 12, 18, 9, 30, 0, 0, time.UTC)
 	held := row("lake/finance/journal", "finance", 8e9, 2e9)
-	held.Status, held.HeldFiles, held.HeldBytes = "blocked", 2, 1e9
+	held.Status, held.Blockers, held.HeldFiles, held.HeldBytes = "blocked", "hold", 2, 1e9
 	held.Reason = "on hold: see ` <b>memo</b>; `deltaledger release lake/finance/journal` ends the hold"
-	dry := row("lake/sales/returns", "Sales", 5e9, 1e9)
+	dry := row("lake/sales/returns", "sales", 5e9, 1e9)
 	dry.VacuumMode, dry.LogicalFiles = "dry-run", 5000
 	broken := ledger.Row{Account: "other", Table: "raw/a\"b\\c\nd", Status: "blocked", VacuumMode: "delete", Reason: "the log has a gap", PhysicalBytes: 70e9, ForeignBytes: 70e9, Attention: "blocked"}
 	return []ledger.Row{failing, held, dry, broken}
@@ -118,13 +118,39 @@ func TestOnlyThePagesDownloadHasAByteOrderMark(t *testing.T) {
 
 func TestTheLakesPage(t *testing.T) {
 	h := pageOf(t, nil, madeRows()...)
-	says(t, h, "", http.StatusOK, "The whole lake", "<dt>Drift</dt><dd>6.0 GB", "<dd>$0.11", "The drift of 1 table (70 GB stored) is unknown", `class="sorted">unknown`,
+	says(t, h, "", http.StatusOK, "The whole lake", "<dt>Drift</dt><dd>6.0 GB", "<dd>$0.11", "The drift of 1 table (70 GB) is unknown", `class="sorted">unknown`,
 		"2 need attention", "Needs attention since 2026-12-18 09:30 UTC (delete-failed): 3 files could not be deleted",
-		"1 table in dry-run mode", "<code>VACUUM_MODE=delete</code>", "OPTIMIZE would merge", "<b>Held</b>",
+		"The app vacuums 1 table automatically", "nothing in 1 table: dry run, because the app has not run", "Held <b>1.0 GB",
+		"<code>OPTIMIZE delta.`abfss://lake@"+longAccount+".dfs.core.windows.net/sales/returns`;</code>",
+		"<code>deltaledger files &#39;lake/sales/zamówienia&#39; --state reclaimable</code>",
+		"Cost a month</dt><dd>$1.68", `zamówienia</a> (3.0 GB).`, `<p class="note"><b>Blocked</b>: on hold`,
 		"see ` &lt;b&gt;memo&lt;/b&gt;; <code>deltaledger release lake/finance/journal</code> ends")
 	says(t, h, "?owner=Sales", http.StatusOK, "Subtotal of the 2 of 4 tables that match", "<dt>Stored</dt><dd>10 GB", "!journal")
 	says(t, h, "?by=owner", http.StatusOK, `href="/api/drift?by=owner&amp;group=Sales">Sales</a> <span class="tag">2 tables`)
+	says(t, h, "?by=owner&group=SALES", http.StatusOK, "the 2 of 4 tables")
+	says(t, h, "?owner=SALES", http.StatusOK, `<option value="Sales" selected>`, `!<option value="sales"`, `!<option value="SALES"`)
 	says(t, pageOf(t, nil), "", http.StatusOK, "No table yet")
+}
+
+func TestAMistypedNameFindsItsTableOnThePageOnly(t *testing.T) {
+	h := pageOf(t, nil, madeRows()...)
+	says(t, h, "?q=sales/Retruns", http.StatusOK, "These come close", "lake/sales/returns", "!zamówienia")
+	says(t, h, "?q=payroll", http.StatusOK, "No table matches")
+	says(t, h, "/tables?q=retruns", http.StatusOK, "!returns")
+}
+
+func TestTheCSVHasEachTablesCost(t *testing.T) {
+	row := ledger.Row{Table: "lake/t", DriftKnown: true, PhysicalBytes: 3 << 30, LogBytes: 1 << 30, DriftBytes: 1 << 30}
+	says(t, pageOf(t, nil, row), "/tables?format=csv", http.StatusOK, ",MonthlyCost,DriftCost\n", ",0.08,0.02\n")
+}
+
+func TestRemediesCanBePasted(t *testing.T) {
+	row := ledger.Row{Account: "acme", Table: "lake/a`b", Status: "blocked", Reason: "why", Blockers: "bad-retention,unknown-feature", Attention: "blocked"}
+	const table = "delta.`abfss://lake@acme.dfs.core.windows.net/a``b`"
+	says(t, pageOf(t, nil, row), "", http.StatusOK, "<code>VACUUM "+table+";</code>", "To quiet it",
+		"<code>ALTER TABLE "+table+" SET TBLPROPERTIES (&#39;delta.deletedFileRetentionDuration&#39; = &#39;interval 7 days&#39;);</code>")
+	row.Status, row.Blockers, row.Attention = "ok", "", "pin-at-risk"
+	says(t, pageOf(t, nil, row), "", http.StatusOK, "<b>Warning</b>: why.", "!<b>ok")
 }
 
 func TestMetrics(t *testing.T) {

@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+
+	"github.com/agnivade/levenshtein"
 
 	"github.com/deltaledger/deltaledger/internal/report/bill"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -44,7 +47,7 @@ func descending[T any, Figure cmp.Ordered](of func(T) Figure) func(a, b T) int {
 var orders = []order{
 	{"drift", "Most drift", descending(func(r ledger.Row) int64 { return r.DriftBytes }),
 		descending(func(g bill.Group) int64 { return g.DriftBytes })},
-	{"ratio", "Highest ratio", descending(func(r ledger.Row) float64 { return *cmp.Or(r.DriftRatio, new(0.0)) }),
+	{"ratio", "Highest stored ÷ live", descending(func(r ledger.Row) float64 { return *cmp.Or(r.DriftRatio, new(0.0)) }),
 		descending(func(g bill.Group) float64 { return *cmp.Or(ratioOf(g.Sum), new(0.0)) })},
 	{"stored", "Most stored", descending(func(r ledger.Row) int64 { return r.PhysicalBytes }),
 		descending(func(g bill.Group) int64 { return g.PhysicalBytes })},
@@ -114,15 +117,41 @@ func (s selection) Grouped() bool { return s.By != "" && s.Group == "" }
 // tables returns a sorted copy of the rows that match.
 func (s selection) tables(all []ledger.Row) []ledger.Row {
 	text, groupOf, ownerOf := strings.ToLower(s.Text), s.By.For(all), bill.ByOwner.For(nil)
+	inGroup := func(row ledger.Row) bool { // paths differ by case, and owners do not
+		return groupOf(row) == s.Group || s.By == bill.ByOwner && strings.EqualFold(groupOf(row), s.Group)
+	}
 	rows := slices.DeleteFunc(slices.Clone(all), func(row ledger.Row) bool {
 		return s.Status != "" && row.Status != s.Status ||
 			s.Attention && row.Attention == "" ||
 			s.Owner != "" && !strings.EqualFold(ownerOf(row), s.Owner) ||
-			s.Group != "" && groupOf(row) != s.Group ||
+			s.Group != "" && !inGroup(row) ||
 			row.Account != text && !strings.Contains(strings.ToLower(row.Table+"\n"+row.Name), text)
 	})
 	slices.SortStableFunc(rows, s.Order().tables)
 	return rows
+}
+
+// similar is [selection.tables] for a text that may be mistyped.
+func (s selection) similar(all []ledger.Row) []ledger.Row {
+	typed := nameParts(s.Text)
+	s.Text = ""
+	return slices.DeleteFunc(s.tables(all), func(row ledger.Row) bool {
+		parts := nameParts(row.Table + "/" + row.Name)
+		unmatched := func(word string) bool {
+			return !slices.ContainsFunc(parts, func(part string) bool { return resembles(word, part) })
+		}
+		return len(typed) == 0 || slices.ContainsFunc(typed, unmatched)
+	})
+}
+
+func nameParts(name string) []string {
+	return strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+}
+
+// resembles allows for two slips, as when letters change places, but for fewer in a short word.
+func resembles(typed, word string) bool {
+	slips := min(len(typed)/3, 2)
+	return len(typed) <= len(word)+slips && levenshtein.ComputeDistance(typed, word) <= slips
 }
 
 // link is a path under Root with the selection, and then the given names and values. An empty value removes its name.

@@ -6,10 +6,13 @@ import (
 	"errors"
 	"net/url"
 	"slices"
+	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/report/bill"
 	"github.com/deltaledger/deltaledger/internal/report/explain"
 	"github.com/deltaledger/deltaledger/internal/report/format"
@@ -28,6 +31,11 @@ type tableView struct {
 	Forecast              forecast
 	Vacuums               []schema.Point
 	Holds                 []holdView
+	Remarks               []format.Remark
+	// Notes say what the app does with the table, and what a person can.
+	Notes []string
+	// UniForm means that the table's writers keep Iceberg's metadata beside the log.
+	UniForm bool
 }
 
 type forecast struct {
@@ -45,7 +53,7 @@ func (s *server) tablePage(ctx context.Context, query url.Values, body *bytes.Bu
 	if query.Get("account") == "" || query.Get("table") == "" {
 		return "", badRequest("give account and table")
 	}
-	partition, err := s.Ledger.OpenKnown(ctx, address.Of(query.Get("account"), query.Get("table")))
+	partition, err := s.Ledger.OpenKnown(ctx, address.Of(strings.ToLower(query.Get("account")), query.Get("table")))
 	if err != nil {
 		return "", err
 	}
@@ -54,6 +62,7 @@ func (s *server) tablePage(ctx context.Context, query url.Values, body *bytes.Bu
 	view := tableView{
 		Row: row, Total: bill.Total([]ledger.Row{row}, s.prices), Sentence: format.Sentence(row, now), Prices: bill.PricesText(s.prices, bill.BilledOf(row)),
 		Home: list.cleared().link(""), Back: list.link(""), OwnerLink: list.cleared().link("", "owner", row.Owner),
+		Remarks: bill.Remarks(row), UniForm: partition.Totals().Delta.IsUniForm(classify.Iceberg),
 	}
 
 	var points []schema.Point
@@ -62,11 +71,16 @@ func (s *server) tablePage(ctx context.Context, query url.Values, body *bytes.Bu
 		points, err = partition.History(ctx)
 		return err
 	})
-	reads.Go(func() (err error) {
-		view.Holds, err = s.holds(ctx, partition.Table())
+	reads.Go(func() error {
+		orders, err := s.Ledger.Orders(ctx)
+		if err != nil {
+			return err
+		}
+		view.Notes = []string{explain.AutomaticVacuum(orders, row), format.LastPlan(row), explain.Reclaim(orders, row)}
+		view.Holds, err = s.holds(ctx, orders, partition.Table())
 		return err
 	})
-	if row.Status == schema.StatusOK { // in any other status nothing falls due
+	if row.Status == schema.StatusOK { // in any other status nothing becomes reclaimable
 		reads.Go(func() (err error) {
 			view.Forecast, err = s.forecast(ctx, partition)
 			return err
@@ -82,6 +96,27 @@ func (s *server) tablePage(ctx context.Context, query url.Values, body *bytes.Bu
 	}
 	view.Chart = draw(points, row, now)
 	return html, templates().ExecuteTemplate(body, "table.html", view)
+}
+
+// NextVacuum is when the app will next delete something, or empty. The row's NextVacuumAt
+// is only when it will next look, which it also does for files that a pin keeps.
+func (v tableView) NextVacuum() string {
+	switch days := v.Forecast.Days; {
+	case v.VacuumMode != string(schema.Delete) || v.NextVacuumAt.IsZero():
+		return ""
+	case v.ReclaimableFiles > 0:
+		return classify.Moment(v.NextVacuumAt)
+	case len(days) == 0:
+		return ""
+	case days[0].Day.Day.After(v.NextVacuumAt):
+		return days[0].Label
+	}
+	return classify.Moment(v.NextVacuumAt)
+}
+
+// Retention is in days, if it is a whole number of them.
+func (v tableView) Retention() string {
+	return format.Period(time.Duration(v.RetentionHours * float64(time.Hour)))
 }
 
 // forecast is the slowest read, and the page is of use without it.

@@ -4,10 +4,10 @@ import (
 	"embed"
 	"html/template"
 	"regexp"
+	"slices"
 	"sync"
 
 	"github.com/deltaledger/deltaledger/internal/classify"
-	"github.com/deltaledger/deltaledger/internal/report/bill"
 	"github.com/deltaledger/deltaledger/internal/report/format"
 )
 
@@ -21,7 +21,6 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"size": format.Size, "number": format.Number, "files": format.Files, "count": format.Count, "ratio": format.Ratio,
 		"dollars": format.Dollars, "moment": classify.Moment, "plain": format.Plain, "ifKnown": format.IfKnown,
-		"mode": format.Mode, "attention": format.Attention, "lastPlan": format.LastPlan, "advice": bill.Advice,
 		"segments": segments, "spans": spans,
 	}).ParseFS(files, "*.html", "style.css"))
 })
@@ -32,9 +31,10 @@ type span struct {
 	Code bool
 }
 
-// A command may quote a name that holds a backtick. Other code begins with no space, so
+// A command may quote a name that holds a backtick, and a statement has its path between two. Other code begins with no space, so
 // that a stray backtick in a person's words does not pair with the next command's.
-var backticked = regexp.MustCompile("`deltaledger (?:'[^']*'|\\\\'|[^`'])*`|`[^` ](?:[^`]*[^` ])?`")
+var backticked = regexp.MustCompile("`deltaledger (?:'[^']*'|\\\\'|[^`'])*`|" +
+	"`[A-Z][A-Z ]* delta\\.`(?:[^`]|``)*`[^`]*;`|`[^` ](?:[^`]*[^` ])?`")
 
 // spans finds the code between backticks.
 func spans(text string) (parts []span) {
@@ -49,31 +49,31 @@ func spans(text string) (parts []span) {
 
 // segment is one part of a stacked bar.
 type segment struct {
-	Class, Label string
-	Bytes        int64
-	Percent      float64
-	// Rare ones are in the legend only where they occur.
-	Rare bool
+	Class, Label, Meaning string
+	Bytes                 int64
+	Percent               float64
 }
 
+// segments are the parts that are not empty.
 func segments(shares format.Shares) []segment {
-	parts := []segment{
-		{Class: "live", Label: "Live", Bytes: shares.Live},
-		{Class: "waiting", Label: "Removed but kept", Bytes: shares.Waiting},
-		{Class: "held", Label: "Held", Bytes: shares.Held, Rare: true},
-		{Class: "reclaimable", Label: "Reclaimable", Bytes: shares.Reclaimable},
-		{Class: "orphan", Label: "Orphan", Bytes: shares.Orphan},
-		{Class: "foreign", Label: "Foreign", Bytes: shares.Foreign},
-		{Class: "unknown", Label: "Unknown", Bytes: shares.Unknown, Rare: true},
-		{Class: "log", Label: "Log", Bytes: shares.Log},
-	}
+	parts := slices.DeleteFunc([]segment{
+		{Class: "live", Label: "Live", Meaning: "The current version needs it.", Bytes: shares.Live},
+		{Class: "waiting", Label: "Kept for time travel", Meaning: "Only older versions need it.", Bytes: shares.Waiting},
+		{Class: "blocked", Label: "Blocked", Meaning: "Removed, in a table that cannot be vacuumed.", Bytes: shares.Blocked},
+		{Class: "held", Label: "Held", Meaning: "A hold, a pin, a stream or a clone keeps it.", Bytes: shares.Held},
+		{Class: "reclaimable", Label: "Reclaimable", Meaning: "A vacuum may delete it now.", Bytes: shares.Reclaimable},
+		{Class: "orphan", Label: "Orphan", Meaning: "No commit names it, as after a failed write.", Bytes: shares.Orphan},
+		{Class: "foreign", Label: "Foreign", Meaning: "Not the table's own, so never deleted.", Bytes: shares.Foreign},
+		{Class: "unknown", Label: "Unknown", Meaning: "The table's log cannot be read.", Bytes: shares.Unknown},
+		{Class: "log", Label: "Log", Meaning: "The Delta log, which is in the cost.", Bytes: shares.Log},
+		{Class: "outside", Label: "In no table", Meaning: "Other files, listed below.", Bytes: shares.Outside},
+	}, func(part segment) bool { return part.Bytes <= 0 })
 	var whole int64
 	for _, part := range parts {
 		whole += part.Bytes
 	}
 	for i := range parts {
 		parts[i].Percent = percent(parts[i].Bytes, whole)
-		parts[i].Rare = parts[i].Rare || shares.Unknown > 0 // or "Live 0 B" would pass for a figure
 	}
 	return parts
 }

@@ -1,0 +1,117 @@
+package explain
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/report/format"
+	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/ledger"
+)
+
+// restraint is a setting or a rule that keeps the app from deleting, and what lifts it.
+type restraint struct{ cause, remedy string }
+
+func restraintsOfSettings(orders *ledger.Orders, table address.Table) (found []restraint) {
+	app := orders.App(table.Account)
+	if app == nil {
+		return []restraint{{"the app has not run on this account yet", "run it with `VACUUM_MODE=delete`"}}
+	}
+	if mode := app.VacuumSettings.Mode; mode != schema.Delete {
+		found = append(found, restraint{"`VACUUM_MODE` is " + string(mode), "set `VACUUM_MODE=delete`"})
+	}
+	if len(app.Include) > 0 && !app.Include.Match(table) {
+		found = append(found, restraint{"`VACUUM_INCLUDE` does not match", "widen `VACUUM_INCLUDE`"})
+	}
+	if app.Exclude.Match(table) {
+		found = append(found, restraint{"`VACUUM_EXCLUDE` matches", "narrow `VACUUM_EXCLUDE`"})
+	}
+	return found
+}
+
+func restraintsOfPolicy(orders *ledger.Orders, table address.Table) (found []restraint) {
+	for i, rule := range orders.Policy {
+		if mode := rule.Settings.Mode; mode != "" && mode != schema.Delete && rule.Covers(table) {
+			found = append(found, restraint{
+				fmt.Sprintf("the policy's rule %d says so", i+1), fmt.Sprintf("change rule %d (`deltaledger policy show` prints it)", i+1),
+			})
+		}
+	}
+	return found
+}
+
+func because(restraints []restraint) string {
+	if len(restraints) == 0 {
+		return "until the app's next job applies the latest settings and policy"
+	}
+	var causes, remedies []string
+	for _, r := range restraints {
+		causes, remedies = append(causes, r.cause), append(remedies, r.remedy)
+	}
+	return "because " + strings.Join(causes, " and ") + ". To let the app delete, " + strings.Join(remedies, " and ")
+}
+
+var modeNames = map[string]string{string(schema.DryRun): "dry run", string(schema.Publish): "publish mode"}
+
+// AutomaticVacuum says whether the app deletes a table's files today, and if not, why not.
+func AutomaticVacuum(orders *ledger.Orders, row ledger.Row) string {
+	switch table := row.Address(); {
+	case row.VacuumMode == "":
+		return ""
+	case row.Status == schema.StatusDropped:
+		return "Nothing is deleted from a dropped table"
+	case row.VacuumMode != string(schema.Delete):
+		restraints := append(restraintsOfSettings(orders, table), restraintsOfPolicy(orders, table)...)
+		return "The app deletes nothing here. The table is in " + modeNames[row.VacuumMode] + ", " + because(restraints)
+	case row.Status != schema.StatusOK:
+		return "The app deletes nothing here while the table is " + row.Status
+	}
+	return "The app deletes this table's files as they become reclaimable"
+}
+
+// AutomaticVacuums is [AutomaticVacuum] for many tables: a sentence for each cause, with the number of its tables.
+func AutomaticVacuums(orders *ledger.Orders, rows []ledger.Row) (sentences []string) {
+	var vacuumed int64
+	restrained := map[string]int64{}
+	for _, row := range rows {
+		switch {
+		case row.VacuumMode == "" || row.Status == schema.StatusDropped:
+		case row.VacuumMode != string(schema.Delete):
+			// Matching every rule with every table would be slow, so the policy is blamed by elimination.
+			restraints := restraintsOfSettings(orders, row.Address())
+			if len(restraints) == 0 && len(orders.Policy) > 0 {
+				restraints = []restraint{{"the policy says so", "change its rule (`deltaledger policy show` prints them)"}}
+			}
+			restrained[modeNames[row.VacuumMode]+", "+because(restraints)]++
+		case row.Status == schema.StatusOK:
+			vacuumed++
+		}
+	}
+	for why, tables := range restrained {
+		sentences = append(sentences, "The app deletes nothing in "+format.Count(tables, "table")+": "+why)
+	}
+	if slices.Sort(sentences); vacuumed > 0 {
+		sentences = slices.Insert(sentences, 0, "The app vacuums "+format.Count(vacuumed, "table")+" automatically")
+	}
+	return sentences
+}
+
+// Reclaim gives the command that deletes what is reclaimable in a table, unless that would be refused.
+func Reclaim(orders *ledger.Orders, row ledger.Row) string {
+	if row.ReclaimableFiles == 0 || orders.Forbids(row.Address(), false) != "" {
+		return ""
+	}
+	return fmt.Sprintf("To reclaim %s now, run `deltaledger vacuum %s`", format.Size(row.ReclaimableBytes), schema.ShellQuote(row.Table))
+}
+
+// ReclaimMany is [Reclaim] for the container of the first table in which a command may delete something.
+func ReclaimMany(orders *ledger.Orders, rows []ledger.Row) string {
+	i := slices.IndexFunc(rows, func(row ledger.Row) bool { return Reclaim(orders, row) != "" })
+	if i < 0 {
+		return ""
+	}
+	return fmt.Sprintf("To reclaim now, `deltaledger plan %s --out plan.jsonl` lists a container's files and `deltaledger apply plan.jsonl` deletes them",
+		schema.ShellQuote(rows[i].Address().Container))
+}
