@@ -20,11 +20,12 @@ type erasureCommand struct {
 	tableArgument
 	Version *int64    `xor:"what" placeholder:"V" help:"Ask about the rows deleted up to this version, and not the latest."`
 	Before  time.Time `past:"" xor:"what" placeholder:"TIME" help:"Ask about the rows deleted before then."`
+	Strict  bool      `help:"Also fail while a log file or an empty folder's name may show their values."`
 	output
 }
 
 func (*erasureCommand) Help() string {
-	return "It exits with 4 unless the rows are erased. --csv is the evidence, with the files that are gone too.\n\n" +
+	return "It exits with 4 unless the rows are erased. --csv is evidence to keep: the verdict, its time and limits, and each file, stored or gone.\n\n" +
 		examples("erasure lake/crm/customers", "erasure lake/crm/customers --before 2026-12-01 --csv > evidence.csv")
 }
 
@@ -60,48 +61,53 @@ func (c *erasureCommand) Run(ctx context.Context) error {
 	if bar.clear(); err != nil {
 		return refusing(err)
 	}
-	err = show(c.output, erasure, slices.Concat(erasure.Files, erasure.Deleted), func() string { return erasureText(erasure) })
-	if err == nil && !erasure.Erased {
+	err = show(c.output, erasure, erasure.Records(c.Strict), func() string { return erasureText(erasure) })
+	switch {
+	case err != nil:
+		return err
+	case !erasure.Erased:
 		return checkError{errors.New("the deleted rows are not known to be erased")}
+	case c.Strict && !erasure.LeavesNoTrace():
+		return checkError{errors.New("the deleted rows are erased, but some of their values may still show")}
 	}
-	return err
+	return nil
 }
 
-// erasureText sums the files by obstacle and remedy.
 func erasureText(e past.Erasure) string {
-	rows := fmt.Sprintf("The rows deleted from %s up to version %d", e.Table, e.Version)
-	var out strings.Builder
-	switch {
-	case e.Erased:
-		out.WriteString(line("%s are erased: no file of the table holds them, and storage keeps no deleted copy of one.", rows))
-	case len(e.Files) == 0:
-		out.WriteString(line("%s are in no file that could be found, but are not known to be erased.", rows))
-	default:
-		out.WriteString(line("%s are not erased: %s may still hold them.", rows, format.Files(int64(len(e.Files)))))
+	paragraphs := []string{sentences(e.Summary) + obstaclesText(e.Files, "--csv")}
+	if !e.ErasedBy.IsZero() {
+		paragraphs = append(paragraphs, line("Waiting alone erases the rows, by %s at the earliest.", moment(e.ErasedBy)))
+	} else if !e.Erased {
+		paragraphs = append(paragraphs, sentences(e.Doubts...)+sentences(cmp.Or(e.Outlook, "Waiting alone will not erase them")))
 	}
+	return strings.Join(paragraphs, "\n") + obstaclesText(slices.Concat(e.LogFiles, e.EmptyFolders), "--strict --csv") + "\n" + sentences(e.Limits...)
+}
+
+// obstaclesText sums files by obstacle and remedy. The flags are those that list them all.
+func obstaclesText(all []past.File, flags string) string {
 	byRemedy := map[string][]past.File{}
-	for _, file := range e.Files {
+	for _, file := range all {
 		key := string(file.Obstacle) + "\x00" + file.Remedy
 		byRemedy[key] = append(byRemedy[key], file)
 	}
+	var out strings.Builder
 	for _, key := range slices.Sorted(maps.Keys(byRemedy)) {
 		const examples = 3
 		files, bytes := byRemedy[key], int64(0)
 		for _, file := range files {
 			bytes += file.Bytes
 		}
-		out.WriteString("\n" + line("  %s, %s (%s): %s", files[0].Obstacle, format.Files(int64(len(files))), format.Size(bytes), files[0].Remedy))
+		amount := fmt.Sprintf("%s (%s)", format.Files(int64(len(files))), format.Size(bytes))
+		if files[0].Obstacle == past.EmptyFolder {
+			amount = format.Count(int64(len(files)), "folder")
+		}
+		out.WriteString("\n" + line("  %s, %s: %s", files[0].Obstacle, amount, files[0].Remedy))
 		for _, file := range files[:min(len(files), examples)] {
 			out.WriteString(line("    %s: %s", file.Path, file.Reason))
 		}
 		if len(files) > examples {
-			out.WriteString(line("    and %s more; --csv lists all", format.Number(int64(len(files)-examples))))
+			out.WriteString(line("    and %s more; %s lists all", format.Number(int64(len(files)-examples)), flags))
 		}
 	}
-	if !e.ErasedBy.IsZero() {
-		out.WriteString("\n" + line("Waiting alone erases them, by %s at the earliest.", moment(e.ErasedBy)))
-	} else if !e.Erased {
-		out.WriteString("\n" + sentences(cmp.Or(e.Outlook, "Waiting alone will not settle it")) + sentences(e.Doubts...))
-	}
-	return out.String() + "\n" + sentences(e.Limits...)
+	return out.String()
 }

@@ -65,7 +65,8 @@ func TestUndeleteAndErasureAfterAVacuum(t *testing.T) {
 	s.env = []string{"LAKE_STORAGE=" + account.ConnectionString(), "AzureWebJobsStorage=" + account.ConnectionString(), "LEDGER_TABLE=" + s.LedgerName, noFloor}
 	table := s.dueTable("t", "a.parquet", "b.parquet")
 	name := table.String()
-	s.says(0, "erasure "+name+" --version 0", "are erased", "Statistics")
+	s.says(0, "erasure "+name+" --version 0", "are erased", "backups")
+	s.says(0, "erasure "+name+" --version 0 --strict --csv", "Table,Version,CheckedAt,Verdict", name+",0,20", ",erased,", "backups")
 	s.says(4, "erasure "+name, "are not erased", "due, 2 files", "vacuum mode is dry-run")
 	s.Remove("t/b.parquet")
 	s.says(0, "vacuum "+name, "Deleted 1 file")

@@ -71,6 +71,9 @@ func versionsText(v past.Versions, now time.Time) string {
 	}
 	if v.OldestChangeFeedVersion != past.None {
 		feed = fmt.Sprintf("The change feed can be read from version %d", v.OldestChangeFeedVersion)
+		if v.ChangeFeedReason != "" {
+			feed += ": " + v.ChangeFeedReason
+		}
 	}
 	return sentences(reach, after, feed) + sentences(slices.Concat(v.Limits, v.Notes)...)
 }

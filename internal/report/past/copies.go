@@ -115,13 +115,16 @@ func (in *inquiry) noteCopy(path string, retained blobstore.Retained) {
 	if path == "" {
 		return
 	}
+	if strings.HasPrefix(path, delta.LogFolder+"/") {
+		in.noteLogCopy(path, retained)
+		return
+	}
 	known := in.rows[path].File
 	known.Path, known.Stored = path, job.Stored(retained.Blob)
 	known.Merge(classify.Logged{RemovedAt: in.deletions[path].RemovedAt})
 	said, named := in.logged(path)
 	// The commit that removed an old file may be long gone, so its folder need not be one that the table is known to use.
-	_, isLater := in.later[path]
-	forgotten := !named && !isLater && strings.HasSuffix(path, ".parquet") && !in.totals.Layout.Hidden(path)
+	forgotten := !named && !in.lineage.of(path).later && strings.HasSuffix(path, ".parquet") && !in.totals.Layout.Hidden(path)
 	// A copy of another size than the log gives has other content, of which the log knows nothing.
 	overwritten := len(said.Uses) > 0 && said.Uses[0].Size != retained.Bytes
 	if in.holds(&known) || (forgotten || overwritten) && !retained.WrittenAt.After(in.madeAt) {

@@ -25,14 +25,18 @@ import (
 type Erasure struct {
 	Account, Table string
 	Version        int64
-	// Erased means that no file holds them, and that there is no doubt.
-	Erased bool
+	CheckedAt      time.Time
+	// Erased means that no data file holds them, and that there is no doubt. Summary is the answer in words.
+	Erased  bool
+	Summary string
 	// ErasedBy is the earliest time by which waiting alone will do it. It is absent if waiting won't.
 	ErasedBy time.Time `json:",omitzero"`
 	// Outlook says why that is, if it lies in the table's mode or the account's settings.
 	Outlook string `json:",omitzero"`
 	// Files may still hold such rows. Deleted held some, and are gone.
 	Files, Deleted []File
+	// LogFiles and EmptyFolders hold no rows, but may still show some of their values.
+	LogFiles, EmptyFolders []File
 	// Doubts are places that could not be searched. Limits are those that never can.
 	Doubts, Limits []string
 }
@@ -51,6 +55,8 @@ type File struct {
 	ErasedBy time.Time `json:",omitzero"`
 	Reason   string
 	Remedy   string `json:",omitzero"`
+	// EligibleAt is the day on which log clean-up may take a log file.
+	EligibleAt time.Time `json:",omitzero"`
 }
 
 // inquiry is the search for the files that hold rows deleted up to one version.
@@ -67,10 +73,17 @@ type inquiry struct {
 	then *delta.Snapshot
 	// madeAt is when that version was committed, by the later of its clocks.
 	madeAt time.Time
-	// later has the files that commits after it name, and whether the first of those brought an old file back.
-	later map[string]bool
-	// unmasked are the files whose vector hides fewer rows now than it did then.
-	unmasked map[string]bool
+	// log is all that is stored in the log's folder. Its commits run unbroken from firstCommit to then.
+	log         []blobstore.Blob
+	firstCommit int64
+	// namedIn has the data files that each commit names.
+	namedIn map[int64][]string
+	lineage *lineage
+	dropped droppedColumns
+	// predatingDrop are the live files that may have a dropped column.
+	predatingDrop []string
+	// bareFolders are the partition folders that have no data file.
+	bareFolders map[string]bool
 	// respelled has the log's path of each file that Azure stores under another name.
 	respelled map[string]string
 	// rows and deletions are what the ledger knows of files that are not in storage.
@@ -81,17 +94,18 @@ type inquiry struct {
 }
 
 // ReadErasure asks about the rows deleted up to version, in a table that has just been
-// relisted. It reads the log back to that version, and no further than its checkpoint.
+// relisted. It reads all that is left of the log.
 func ReadErasure(ctx context.Context, deps job.Deps, partition *ledger.Partition, version int64, progress job.Progress) (_ Erasure, err error) {
 	root := deps.Lake.Root(partition.Table())
 	in := &inquiry{deps: deps, root: root, partition: partition, progress: progress, totals: partition.Totals(), storage: evidence.NewStorage(root, deps.Lake)}
-	in.Erasure = Erasure{Account: root.Table.Account, Table: root.Table.String(), Version: version, Files: []File{}, Deleted: []File{}, Doubts: []string{}}
+	in.Erasure = Erasure{Account: root.Table.Account, Table: root.Table.String(), Version: version, CheckedAt: deps.Now().UTC().Truncate(time.Second)}
 	if in.orders, err = deps.Ledger.Orders(ctx); err != nil {
 		return Erasure{}, err
 	}
 	// What is live is searched before what is retained, so that a file deleted in between is seen at least once.
 	for _, step := range []func(context.Context) error{
-		in.readVersion, in.readLaterCommits, in.readAudit, in.searchRows, in.searchOutside, in.searchRetained, in.noteLimits,
+		in.readVersion, in.list, in.readColumns, in.readAudit, in.recallRestores, in.readCommits,
+		in.searchRows, in.searchColumns, in.searchOutside, in.searchLog, in.listFolders, in.searchRetained, in.noteLimits,
 	} {
 		if err := step(ctx); err != nil {
 			return Erasure{}, err
@@ -110,11 +124,26 @@ func (in *inquiry) readAudit(ctx context.Context) (err error) {
 	return err
 }
 
+// recallRestores asks the ledger about the commits that the log has lost.
+func (in *inquiry) recallRestores(ctx context.Context) error {
+	if in.firstCommit == 0 {
+		return nil
+	}
+	for row, err := range in.partition.Files(ctx, "") {
+		if err != nil {
+			return err
+		}
+		in.lineage.remember(&row.File.File, in.firstCommit)
+	}
+	return nil
+}
+
 // describe starts a file's entry with what the ledger, the audit and the log know of its removal.
 func (in *inquiry) describe(f *classify.File) File {
 	said, _ := in.logged(f.Path)
 	file, known, deletion := File{Path: evidence.Shown(f.Path), Bytes: f.Bytes, MaskedRows: said.MaskedRows}, f.Logged, in.deletions[f.Path]
 	if f.Needed() {
+		file.MaskedRows = cmp.Or(file.MaskedRows, in.lineage.of(f.Path).hiddenRows())
 		return file
 	}
 	known.Merge(classify.Tombstone(said))
@@ -135,7 +164,11 @@ func (in *inquiry) searchRows(ctx context.Context) error {
 		}
 		read++
 		in.progress("reading the ledger", read, max(in.totals.Rows, read))
-		switch file := &row.File.File; {
+		file := &row.File.File
+		if len(file.Uses) > 0 && in.dropped.mayBeIn(in.lineage.of(file.Path)) {
+			in.predatingDrop = append(in.predatingDrop, file.Path)
+		}
+		switch {
 		case !file.Present:
 			in.rows[file.Path] = row.File
 		case in.holds(file):
@@ -160,12 +193,44 @@ func (in *inquiry) conclude() {
 	byPath := func(a, b File) int { return cmp.Or(cmp.Compare(a.Path, b.Path), a.DeletedAt.Compare(b.DeletedAt)) }
 	slices.SortFunc(in.Files, byPath)
 	slices.SortFunc(in.Deleted, byPath)
+	slices.SortFunc(in.LogFiles, byPath)
 	in.Erased = len(in.Files)+len(in.Doubts) == 0
+	in.Summary = in.summary()
 	if len(in.Doubts) == 0 && !slices.ContainsFunc(in.Files, func(f File) bool { return f.ErasedBy.IsZero() }) {
 		for _, file := range in.Files {
 			in.ErasedBy = classify.Latest(in.ErasedBy, file.ErasedBy)
 		}
 	}
+}
+
+// LeavesNoTrace reports whether the rows are erased, and no log file or folder can show their values.
+func (e *Erasure) LeavesNoTrace() bool { return e.Erased && len(e.LogFiles)+len(e.EmptyFolders) == 0 }
+
+func (e *Erasure) summary() string {
+	rows := fmt.Sprintf("The rows deleted from %s up to version %d", e.Table, e.Version)
+	var places []string
+	if len(e.LogFiles) > 0 {
+		places = append(places, "the statistics or partition values in "+format.Count(int64(len(e.LogFiles)), "log file"))
+	}
+	if len(e.EmptyFolders) > 0 {
+		places = append(places, "the name of "+format.Count(int64(len(e.EmptyFolders)), "empty folder"))
+	}
+	traces := strings.Join(places, " and ") + " may still show some of their values"
+	var answer string
+	switch {
+	case e.LeavesNoTrace():
+		return rows + " are erased: no data file, log file or folder name shows them, and storage keeps no deleted copy"
+	case e.Erased:
+		return rows + " are erased from the data files, but " + traces
+	case len(e.Files) == 0:
+		answer = rows + " are not known to be erased"
+	default:
+		answer = fmt.Sprintf("%s are not erased: %s may still hold them", rows, format.Files(int64(len(e.Files))))
+	}
+	if len(places) > 0 {
+		answer += ", and " + traces
+	}
+	return answer
 }
 
 // listDeleted gathers the evidence: the files that held such rows, and of which no copy is left.
@@ -207,8 +272,7 @@ func (in *inquiry) listDeleted() {
 
 func (in *inquiry) noteLimits(ctx context.Context) error {
 	in.Limits = append(in.Limits,
-		"Statistics and partition values in the log can still show deleted values, until the table's writer cleans it up (delta.logRetentionDuration)",
-		"Copies elsewhere are out of sight: backups, replicas, exports, deep clones, downstream tables, and files that no commit names and that are newer than this version")
+		"This cannot see copies elsewhere: backups, replicas, exports, deep clones, downstream tables, and files that no commit names and that are newer than this version")
 	if why := in.cannotWait(); why != "" && slices.ContainsFunc(in.Files, func(f File) bool { return f.Obstacle != SoftDelete && f.Obstacle != Versioning }) {
 		in.Outlook = why
 	}

@@ -170,7 +170,7 @@ func TestErasureNeverSaysErasedOnDoubt(t *testing.T) {
 	s.table.Rewrite("OPTIMIZE", []string{"a.parquet", "b.parquet"}, []string{"c.parquet"})
 	s.Skip(8 * rig.Day)
 	s.vacuum()
-	want(t, "erased, though the rows were restored and compacted", s.ask(1, "", 0).Erased, false)
+	want(t, "erased, though the rows were restored and compacted", s.ask(1, "c.parquet restored", 0).Erased, false)
 }
 
 func TestErasurePromisesOnlyWhatAnAppWillDo(t *testing.T) {
@@ -194,14 +194,15 @@ func TestErasurePromisesOnlyWhatAnAppWillDo(t *testing.T) {
 	want(t, "the remedy names the rule", strings.Contains(under("mode: dry-run", "retention", 0).Files[0].Remedy, "change that rule"), true)
 }
 
-func TestErasureReadsBackOnlyToItsVersion(t *testing.T) {
+func TestErasureOpensACommitAgainOnlyIfItNamesAFileConcerned(t *testing.T) {
 	r, table := longLog(t)
 	r.Remove("t/orphan.parquet")
 	var calls intercept.Recorder
 	s := &scene{r, t, r.Engine(settings.Text{Mode: "delete"}, calls.Hook), table}
 	r.Sweep(s.engine)
-	s.ask(899, "", 0)
+	_, err := s.engine.Relist(t.Context(), table.Table, nil)
+	r.Must(err)
 	calls.Take()
-	s.ask(900, "899.parquet retention", 7)
-	wantCommitReads(t, &calls, 100+20)
+	s.ask(100, "", 0)
+	wantCommitReads(t, &calls, 1000+101+20)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +30,7 @@ func (in *inquiry) readVersion(ctx context.Context) error {
 	if in.then, err = log.Read(ctx, delta.Query{Version: version, Near: latest}); err != nil {
 		return err
 	}
-	in.respelled = map[string]string{}
+	in.respelled, in.lineage = map[string]string{}, &lineage{asked: in.then, files: map[string]*trail{}}
 	for said := range in.then.Files() {
 		if stored := classify.AsStored(said.Path); stored != said.Path {
 			in.respelled[stored] = said.Path
@@ -51,45 +52,70 @@ func (in *inquiry) readVersion(ctx context.Context) error {
 	return err
 }
 
-// readLaterCommits finds the files that are too new to hold the rows, and any commit that put old ones back.
-func (in *inquiry) readLaterCommits(ctx context.Context) error {
-	in.later, in.unmasked = map[string]bool{}, map[string]bool{}
-	from, latest := in.then.Position.Version+1, in.totals.Delta.Version()
-	if from > latest {
-		return nil
-	}
-	undoneIn := int64(None)
-	for commit, err := range in.root.Log().Commits(ctx, from, latest) {
-		if errors.Is(err, fs.ErrNotExist) || isRefusal(err) {
-			in.Doubts = append(in.Doubts, fmt.Sprintf("A commit after version %d cannot be read, and may have put the rows back; ask about the latest version", from-1))
+// longestWrite is how long after a DELETE an OPTIMIZE that began before it may still commit.
+const longestWrite = 24 * time.Hour
+
+// readCommits follows the deleted rows through every commit that is left.
+func (in *inquiry) readCommits(ctx context.Context) error {
+	asked, latest := in.then.Position.Version, in.totals.Delta.Version()
+	in.lineage.overlapEnds, in.namedIn = asked, map[int64][]string{}
+	for next := in.firstCommit; next <= latest; next++ {
+		var whole delta.Commit
+		for part, err := range in.root.Log().Commits(ctx, next, latest) {
+			if errors.Is(err, fs.ErrNotExist) || isRefusal(err) {
+				in.doubtCommit(next)
+				break
+			}
+			if err != nil {
+				return err
+			}
+			if join(&whole, part); part.More {
+				continue
+			}
+			if whole.Time.Before(in.madeAt.Add(longestWrite)) {
+				in.lineage.overlapEnds = max(next, asked)
+			}
+			in.lineage.apply(&whole)
+			in.dropped.note(&whole)
+			in.namedIn[next] = pathsOf(&whole)
+			whole, next = delta.Commit{}, next+1
+			in.progress("reading commits", next-in.firstCommit, latest-in.firstCommit+1)
+		}
+		if next > asked { // what follows a gap there would settle nothing
 			break
 		}
-		if err != nil {
-			return err
-		}
-		for _, change := range commit.ChangeData {
-			in.later[classify.AsStored(change.Path)] = false
-		}
-		for _, add := range commit.Adds {
-			name := classify.AsStored(add.Path)
-			said, named := in.then.File(add.Path)
-			if _, seen := in.later[name]; !seen && !said.Live() {
-				in.later[name] = named || commit.Operation == "RESTORE"
-			}
-			if masked(said) {
-				in.unmasked[name] = add.MaskedRows < said.MaskedRows
-			}
-			if in.later[name] || in.unmasked[name] {
-				undoneIn = commit.Position.Version
-			}
-		}
-		in.progress("reading commits", commit.Position.Version-from+1, latest-from+1)
 	}
-	if undoneIn != None {
-		in.Doubts = append(in.Doubts, fmt.Sprintf("Version %d put back rows that had been deleted, and later files may have copies of them; "+
-			"delete them again, and ask about that version", undoneIn))
-	}
+	in.noteRestores()
 	return nil
+}
+
+func pathsOf(commit *delta.Commit) (paths []string) {
+	for _, action := range slices.Concat(commit.Adds, commit.Removes, commit.ChangeData) {
+		paths = append(paths, action.Path)
+	}
+	return paths
+}
+
+func (in *inquiry) doubtCommit(version int64) {
+	remedy := "restore or rehydrate it, or wait for log clean-up to take it"
+	if version > in.then.Position.Version {
+		remedy = "ask about the latest version"
+	}
+	in.Doubts = append(in.Doubts, fmt.Sprintf("The commit of version %d cannot be read, and may have put the rows back; %s", version, remedy))
+}
+
+func (in *inquiry) noteRestores() {
+	switch l := in.lineage; {
+	case l.undoneIn > in.then.Position.Version:
+		in.Doubts = append(in.Doubts, fmt.Sprintf("Version %d put deleted rows back, and later files may have copies of them; "+
+			"delete them again, and ask about that version", l.undoneIn))
+	case l.redoneIn > 0:
+		in.Limits = append(in.Limits, fmt.Sprintf("Version %d put deleted rows back, and version %d deleted from those files again. "+
+			"The log does not say whether it took the same rows, so query the table for them", l.undoneIn, l.redoneIn))
+	}
+	if in.firstCommit > 0 {
+		in.Limits = append(in.Limits, fmt.Sprintf("The log begins at version %d, so an earlier RESTORE may not show; query the table for the rows", in.firstCommit))
+	}
 }
 
 // masked reports whether a deletion vector hides some of a file's rows.
@@ -101,14 +127,16 @@ func masked(file delta.File) bool {
 // contents: one that OPTIMIZE removed counts, since a later delete may have taken its rows.
 func (in *inquiry) holds(f *classify.File) bool {
 	said, tombstoned := in.logged(f.Path)
-	broughtBack, isLater := in.later[classify.AsStored(f.Path)]
+	trail := in.lineage.of(f.Path)
 	switch name := path.Base(f.Path); {
 	case strings.HasPrefix(f.Path, delta.LogFolder+"/"), strings.HasPrefix(name, "deletion_vector_") && strings.HasSuffix(name, ".bin"), said.VectorUses > 0:
 		return false // a vector has only the positions of rows
+	case trail.holds:
+		return true
 	case said.Live():
-		return masked(said)
-	case isLater:
-		return broughtBack
+		return masked(said) || !f.Needed() && in.dropped.mayBeIn(trail)
+	case trail.later:
+		return false
 	case tombstoned, !f.RemovedAt.IsZero(), !f.ChangedAt.IsZero():
 		return true
 	case f.Aliased: // live, under a mount's name, which searchOutside doubts if it is masked

@@ -27,12 +27,15 @@ const (
 	SoftDelete     Obstacle = "soft-delete"
 	Versioning     Obstacle = "versioning"
 	Restored       Obstacle = "restored" // a later commit made the rows part of the table again
+	// These two are not of data files, and show values, not rows.
+	LogValues   Obstacle = "log"
+	EmptyFolder Obstacle = "empty-folder"
 )
 
 // stillStored says what keeps a file, what would help, and whether waiting does.
 func (in *inquiry) stillStored(v *verdict.Verdict) File {
 	f, now, table := &v.File.File, in.deps.Now().UTC(), schema.ShellQuote(in.Table)
-	file, finding := in.describe(f), v.Finding()
+	file, finding, trail := in.describe(f), v.Finding(), in.lineage.of(f.Path)
 	file.Obstacle, file.Reason = Retention, finding.Reason
 	file.Remedy = fmt.Sprintf("wait until they are due; `deltaledger vacuum %s --retain 0 --no-retention-check` takes them now, and all time travel with them", table)
 	vacuum := fmt.Sprintf("run `deltaledger vacuum %s`", table)
@@ -53,12 +56,13 @@ func (in *inquiry) stillStored(v *verdict.Verdict) File {
 	}
 
 	switch blocker, limit := v.Find(classify.KeptByBlocker), v.Find(classify.KeptByLimit); {
-	case v.State == classify.Live && !in.later[f.Path] && !in.unmasked[f.Path]:
-		file.Obstacle, file.Reason = DeletionVector, fmt.Sprintf("a deletion vector only hides %s of it", format.Count(file.MaskedRows, "row"))
-		file.Remedy = "run REORG TABLE … APPLY (PURGE), then vacuum once the retention has passed"
+	case v.State == classify.Live && trail.restoredIn > 0:
+		file.Obstacle, file.Reason = Restored, fmt.Sprintf("version %d put deleted rows back, and the table shows them in this file", trail.restoredIn)
+		file.Remedy = "delete the rows again"
 		return file
 	case v.State == classify.Live:
-		file.Obstacle, file.Reason, file.Remedy = Restored, "a later commit put its rows back into the table", "delete the rows again"
+		file.Obstacle, file.Reason = DeletionVector, fmt.Sprintf("a deletion vector only hides %s of it", format.Count(file.MaskedRows, "row"))
+		file.Remedy = in.purge()
 		return file
 	case blocker.Keeps():
 		file.Obstacle, file.Remedy = Blocked, "clear what blocks the table: "+blocker.Who
@@ -82,6 +86,10 @@ func (in *inquiry) stillStored(v *verdict.Verdict) File {
 		file.ErasedBy = classify.Latest(freeAt, in.totals.Vacuum.RestUntil).AddDate(0, 0, in.protection.SoftDeleteDays)
 	}
 	return file
+}
+
+func (in *inquiry) purge() string {
+	return "run `REORG TABLE " + in.root.Table.SQL() + " APPLY (PURGE);`, then vacuum once the retention has passed"
 }
 
 // release says how to let go of a file that the table's holds keep, or that somebody needs.

@@ -5,11 +5,17 @@ package past
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
 )
+
+func commitPath(version int64) string { return fmt.Sprintf("%s/%020d.json", delta.LogFolder, version) }
+
+// noFile makes a query read only a version's metadata.
+func noFile(string) bool { return false }
 
 // timeOf is when a version was committed, or zero if its commit is gone.
 func timeOf(ctx context.Context, log *delta.Log, version int64) (time.Time, error) {

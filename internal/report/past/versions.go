@@ -35,6 +35,8 @@ type Versions struct {
 	OldestAfterVacuum       int64
 	OldestAfterVacuumAt     time.Time `json:",omitzero"`
 	OldestChangeFeedVersion int64
+	// ChangeFeedReason says why the feed cannot start sooner, unless the log begins there.
+	ChangeFeedReason string `json:"-"`
 	// UncheckedFiles lie out of reach, such as behind a mount. The figures hold only if those exist.
 	UncheckedFiles int64
 	// Limits are what else may stop a reader.
@@ -63,9 +65,8 @@ type search struct {
 	checkpoints []int64
 	gap         int64
 
-	now, afterVacuum, feed floor
-	// feedOn is whether the change feed was on in the commits being read, or nil if that has to be asked.
-	feedOn *bool
+	now, afterVacuum floor
+	feed             feedFloor
 	// removed are the files whose latest removal has been passed.
 	removed     map[string]bool
 	readable    map[int64]bool
@@ -99,8 +100,8 @@ func ReadVersions(ctx context.Context, root blobstore.Root, options Options) (v 
 		return v, err
 	}
 	top := s.latest.Position.Version
-	s.readable, s.feedOn = map[int64]bool{top: true}, new(feedEnabled(s.latest.Metadata))
-	if !*s.feedOn {
+	s.readable, s.feed.redefinedIn = map[int64]bool{top: true}, None
+	if !feedEnabled(s.latest.Metadata) {
 		s.feed.stopAt(None, "")
 	}
 	if err := s.checkLatest(ctx); err != nil {
@@ -109,14 +110,18 @@ func ReadVersions(ctx context.Context, root blobstore.Root, options Options) (v 
 	if err := s.walk(ctx); err != nil {
 		return v, err
 	}
-	for _, f := range []*floor{&s.now, &s.afterVacuum, &s.feed} {
+	for _, f := range []*floor{&s.now, &s.afterVacuum, &s.feed.floor} {
 		if err := s.raiseToReadable(ctx, f); err != nil {
 			return v, err
 		}
 	}
+	if err := s.settleFeed(ctx); err != nil {
+		return v, err
+	}
 	v = Versions{
 		Account: root.Table.Account, Table: root.Table.String(), Version: top, OldestVersion: s.now.version, Reason: s.now.reason,
 		OldestAfterVacuum: max(s.afterVacuum.version, s.now.version), OldestChangeFeedVersion: s.feed.version, UncheckedFiles: s.storage.Unknown(),
+		ChangeFeedReason: s.feed.reason,
 	}
 	if v.OldestAt, err = timeOf(ctx, s.log, v.OldestVersion); err == nil {
 		v.OldestAfterVacuumAt, err = timeOf(ctx, s.log, v.OldestAfterVacuum)
@@ -147,7 +152,7 @@ func (s *search) list(ctx context.Context) error {
 	}
 	slices.Sort(s.checkpoints)
 	s.checkpoints = slices.Compact(s.checkpoints)
-	for s.gap = s.latest.Position.Version; s.gap >= 0 && !s.storage.Lacks(fmt.Sprintf("%s/%020d.json", delta.LogFolder, s.gap)); {
+	for s.gap = s.latest.Position.Version; s.gap >= 0 && !s.storage.Lacks(commitPath(s.gap)); {
 		s.gap--
 	}
 	return err
@@ -217,6 +222,7 @@ func (s *search) walk(ctx context.Context) error {
 // join adds a part to its commit.
 func join(whole, part *delta.Commit) {
 	whole.Position, whole.Time, whole.Modified = part.Position, part.Time, part.Modified
+	whole.Operation, whole.OnlyUpserts = part.Operation, part.OnlyUpserts
 	whole.Adds, whole.Removes = append(whole.Adds, part.Adds...), append(whole.Removes, part.Removes...)
 	if whole.ChangeData = append(whole.ChangeData, part.ChangeData...); part.Metadata != nil {
 		whole.Metadata = part.Metadata
@@ -332,7 +338,7 @@ func (s *search) neededBefore(ctx context.Context, version int64, paths []string
 
 // describe reads a version without its files.
 func (s *search) describe(ctx context.Context, version int64) (*delta.Snapshot, error) {
-	return s.log.Read(ctx, delta.Query{Version: version, Near: s.latest.Position.Version, Keep: func(string) bool { return false }})
+	return s.log.Read(ctx, delta.Query{Version: version, Near: s.latest.Position.Version, Keep: noFile})
 }
 
 // raiseToReadable moves a floor up to a checkpoint if the log cannot rebuild it, as when a sidecar is gone.
@@ -363,7 +369,7 @@ func (s *search) limits(v Versions) []string {
 	}
 	if retention, refusal := s.latest.Metadata.Retention(); refusal == nil && v.OldestVersion != None && v.OldestVersion < v.Version &&
 		v.OldestAt.Before(s.At.Add(-retention)) {
-		limits = append(limits, fmt.Sprintf("Spark refuses time travel to before %s (delta.deletedFileRetentionDuration), even though the files exist",
+		limits = append(limits, fmt.Sprintf("Spark refuses time travel, and a change feed in batch, from before %s (delta.deletedFileRetentionDuration), even though the files exist",
 			classify.Moment(s.At.Add(-retention))))
 	}
 	return limits
