@@ -1,14 +1,11 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
@@ -153,24 +150,6 @@ func (e *Engine) resolvePin(ctx context.Context, root blobstore.Root, order *sch
 		}
 	}
 	return needed, nil
-}
-
-// versionAt goes by a commit's own time where it has one, as time travel does.
-func versionAt(ctx context.Context, log *delta.Log, at time.Time, latest int64) (int64, error) {
-	var failure error
-	cleaned := int64(-1)
-	after := sort.Search(int(latest)+1, func(version int) bool {
-		commit, err := log.Commit(ctx, int64(version))
-		if errors.Is(err, fs.ErrNotExist) {
-			cleaned, err = max(cleaned, int64(version)), nil
-		}
-		failure = cmp.Or(failure, err)
-		return commit != nil && commit.Time.After(at)
-	})
-	if version := int64(after) - 1; failure != nil || version > cleaned {
-		return version, failure
-	}
-	return 0, &vacuum.Refusal{Reason: fmt.Sprintf("the log has no version from %s or before; `deltaledger versions` says how far back it goes", classify.Moment(at))}
 }
 
 // requireStored refuses a pin of a version that lacks a file, here or in a clone's source.
