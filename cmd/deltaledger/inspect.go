@@ -76,7 +76,7 @@ func (c *inspectCommand) Run(ctx context.Context) error {
 	if now.IsZero() {
 		now = time.Now()
 	}
-	report, err := inspect.Table(ctx, root, inspect.Options{VacuumSettings: s.VacuumFor(root.Table), StreamGrace: s.StreamGrace, Now: now, Name: name, Files: c.Files, Risks: c.Risks})
+	report, err := inspect.Table(ctx, root, inspect.Options{VacuumSettings: s.VacuumFor(root.Table), StreamGrace: s.StreamGrace, Lake: e.Lake, Now: now, Name: name, Files: c.Files, Risks: c.Risks})
 	if err != nil {
 		return err
 	}

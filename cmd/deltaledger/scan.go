@@ -50,7 +50,7 @@ func (c *scanCommand) Run(ctx context.Context) error {
 	// Small tables leave a heap so small that it would be collected all the time. Untouched pages take no memory.
 	defer runtime.KeepAlive(make([]byte, 16<<20))
 	bar := new(progress)
-	result, err := scan.Run(ctx, root, scan.Options{Settings: s, Names: namesWithoutLedger(ctx, e, true), Now: cmp.Or(c.AsOf, time.Now()), Progress: bar.update})
+	result, err := scan.Run(ctx, root, scan.Options{Settings: s, Lake: e.Lake, Names: namesWithoutLedger(ctx, e, true), Now: cmp.Or(c.AsOf, time.Now()), Progress: bar.update})
 	if bar.clear(); err != nil {
 		return err
 	}
@@ -95,7 +95,10 @@ func scanText(result *scan.Result, prices settings.Prices, limit int) string {
 	if streams, rest := firstOf(result.Streams, limit); len(streams) > 0 {
 		text := "Streams, each with the command that makes deltaledger's vacuum keep what it needs:\n"
 		for _, stream := range streams {
-			text += line("  %s.", stream.Sentence(result.AsOf)) + line("    %s", stream.Pin)
+			text += line("  %s.", stream.Sentence(result.AsOf))
+			if stream.Pin != "" {
+				text += line("    %s", stream.Pin)
+			}
 		}
 		paragraphs = append(paragraphs, text+rest)
 	}

@@ -238,6 +238,9 @@ func (p *Pin) risk(ctx context.Context, root blobstore.Root, facts schema.Delta,
 	if !p.Until.IsZero() && p.Until.Before(cleanedAt) {
 		return schema.Warning{}, err
 	}
+	const day = 24 * time.Hour
+	lasts := cmp.Or(p.Until, now.AddDate(10, 0, 0)).Sub(cleanedAt) + facts.LogRetention
+	raise := root.Table.SetProperty("delta.logRetentionDuration", fmt.Sprintf("interval %d days", (lasts/(30*day)+1)*30))
 	return schema.Warning{From: cleanedAt.Add(-facts.LogRetention / 2), Text: fmt.Sprintf("%s keeps the files of version %d, but from %s the table's writer "+
-		"may clean up the log that it needs; raise delta.logRetentionDuration", p, p.From, classify.Moment(cleanedAt))}, err
+		"may clean up the log that it needs; to keep the log too, run `%s`", p, p.From, classify.Moment(cleanedAt), raise)}, err
 }

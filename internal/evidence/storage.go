@@ -7,6 +7,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
@@ -86,7 +87,7 @@ func (s *Storage) LookUp(ctx context.Context, paths []string) error {
 		byName[container.Table][name] = path
 	}
 	for table, pathOf := range byName {
-		for names := range slices.Chunk(slices.Sorted(maps.Keys(pathOf)), blobstore.MaxPageSize/2) {
+		for names := range slices.Chunk(s.findByListing(ctx, roots[table], pathOf), blobstore.MaxPageSize/2) {
 			found, err := roots[table].Look(ctx, names)
 			denied := auth.Denied(err) || errors.Is(err, fs.ErrPermission)
 			if err != nil && !denied {
@@ -100,6 +101,33 @@ func (s *Storage) LookUp(ctx context.Context, paths []string) error {
 		}
 	}
 	return nil
+}
+
+// lookUpsPerPage is about how many look-ups cost as much as one page of a listing.
+const lookUpsPerPage = 100
+
+// findByListing lists what many names begin with, for as long as that is cheaper than asking for each.
+// It returns, in order, the names that it did not come across.
+func (s *Storage) findByListing(ctx context.Context, container blobstore.Root, pathOf map[string]string) []string {
+	names := slices.Sorted(maps.Keys(pathOf))
+	folder, pages := names[0], len(names)/lookUpsPerPage
+	for folder != "" && !strings.HasPrefix(names[len(names)-1], folder+"/") {
+		folder, _ = address.Parent(folder)
+	}
+	if folder == "" || pages < 2 { // Look itself tries one page
+		return names
+	}
+	for page := range container.Pages(ctx, blobstore.Query{Prefix: folder + "/"}) { // after a failure the look-ups report it
+		for _, blob := range page.Blobs {
+			if path, wanted := pathOf[blob.Name]; wanted {
+				s.outside[path] = blob
+			}
+		}
+		if pages--; pages == 0 {
+			break
+		}
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return s.outside[pathOf[name]].Name != "" })
 }
 
 // Find returns a file that was listed or looked up.

@@ -2,9 +2,12 @@ package inspect
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/classify"
@@ -45,6 +48,16 @@ func (in *inspection) countNeeded() {
 		t.Findings = t.Findings.With(schema.FromFullScan, schema.Blocker{Code: schema.Contradiction, Reason: first})
 	}
 	in.countUnstored(in.logs.Snapshot)
+}
+
+// checkSource looks for the files that a clone needs in other tables. Their outage does not stop this one's count.
+func (in *inspection) checkSource(ctx context.Context, snapshot *delta.Snapshot) {
+	storage := evidence.NewStorage(in.root, in.Lake)
+	lost, err := storage.LostAtSource(ctx, snapshot)
+	in.totals.Findings = in.totals.Findings.With(schema.FromFullScan, lost...)
+	if err != nil {
+		in.notes = append(in.notes, fmt.Sprintf("The clone %s may not be readable: %v", strings.TrimPrefix(in.root.Table.String(), "file:"), err))
+	}
 }
 
 func (in *inspection) countUnneeded() {

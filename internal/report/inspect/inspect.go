@@ -28,6 +28,8 @@ type Options struct {
 	Retain *time.Duration
 	// Name is what the catalog calls the table.
 	Name schema.Name
+	// Lake reaches a clone's source in another container.
+	Lake blobstore.Lake
 	// Others are tables, such as clones, whose logs protect this one's files.
 	Others []blobstore.Root
 	// Streams are those that the caller has found. Without any, the checkpoints in the table's own folder are read.
@@ -71,6 +73,7 @@ type inspection struct {
 	// unneeded are the stored files that the current version does not need.
 	unneeded  []string
 	breakdown Breakdown
+	notes     []string
 }
 
 // Table inspects the table at root.
@@ -103,7 +106,7 @@ func Table(ctx context.Context, root blobstore.Root, options Options) (report Re
 	}
 	in.countUnneeded()
 	report.Breakdown = in.breakdown
-	report.Row, report.References, report.Notes = ledger.Summarize(&in.totals, in.Now), outside.Registration(root.Table), []string{NoLedger}
+	report.Row, report.References, report.Notes = ledger.Summarize(&in.totals, in.Now), outside.Registration(root.Table), append(in.notes, NoLedger)
 	if report.Refusal == delta.NoLog { // no version needs anything here
 		report.DriftKnown, report.DriftBytes = true, report.PhysicalBytes
 	}
@@ -173,6 +176,7 @@ func (in *inspection) gather(ctx context.Context, snapshot *delta.Snapshot) (err
 	}
 	in.logs = evidence.NewLogs(in.sources(), snapshot, evidence.InterestIn(others))
 	in.countNeeded()
+	in.checkSource(ctx, snapshot)
 	in.logs.Totals = *t // with the faults that the count has shown
 	if in.gathered, err = evidence.GatherListed(ctx, in.logs); err != nil {
 		return err

@@ -5,7 +5,9 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/dev/devlake"
+	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/report/inspect"
+	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 )
 
@@ -38,6 +40,30 @@ func TestTheMissingFilesThatAreCountedAreThoseListed(t *testing.T) {
 		}
 		if report.MissingFiles != want || listed.Files != want || report.MissingBytes != (want-1)*rig.FileBytes || report.LogicalFiles != 9 {
 			t.Errorf("with nested %v, %+v are listed as missing, want %d; the row is %+v", nested, listed, want, report.Row)
+		}
+	}
+}
+
+func TestACloneWhoseSourceHasLostAFileIsBlockedAsInTheLedger(t *testing.T) {
+	r, _ := rig.InMemory(t)
+	e, names := r.Engine(settings.Text{}, nil), rig.Numbered("part", 250)
+	source, clone := r.NewTable("source"), r.NewTable("clone")
+	source.Write(names...)
+	var adds []devlake.Action
+	for _, name := range names {
+		adds = append(adds, rig.Add("abfss://lake@memory.dfs.core.windows.net/source/"+name, nil))
+	}
+	clone.Commit("CLONE", adds...)
+	for _, want := range []string{"", "missing-files"} {
+		report, err := inspect.Table(t.Context(), r.Root("clone"), inspect.Options{Now: r.Now()})
+		r.Must(err)
+		_, err = e.Sync(t.Context(), r.Container, job.Silent)
+		r.Must(err)
+		if row := r.Row(clone.Table); report.Blockers != want || report.Status != row.Status {
+			t.Errorf("inspect says %q: %s, and the ledger %q: %s; want %q", report.Blockers, report.Reason, row.Blockers, row.Reason, want)
+		}
+		if want == "" {
+			r.Remove("source/" + names[7])
 		}
 	}
 }

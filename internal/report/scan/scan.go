@@ -29,6 +29,8 @@ type Options struct {
 	Settings *settings.Settings
 	Now      time.Time
 	Names    ledger.Catalog
+	// Lake reaches the sources of clones in other containers.
+	Lake blobstore.Lake
 	// Retain, if given, judges as if it were every table's retention.
 	Retain *time.Duration
 	// Progress, if given, is called from one goroutine.

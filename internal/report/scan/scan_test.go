@@ -283,6 +283,17 @@ func TestStreams(t *testing.T) {
 	checkpoint("sales/my orders/_checkpoint", "orders", 3, 4)
 	checkpoint("jobs/lost", "cleaned", 1, 2)
 	checkpoint("jobs/elsewhere", "another", 1, 2)
+	idle, replaced := r.NewTable("idle"), r.NewTable("replaced")
+	idle.Meta.Configuration["delta.logRetentionDuration"] = "interval 1 hour"
+	for _, table := range []*rig.Table{idle, replaced} {
+		table.Write("a.parquet")
+		table.Write("b.parquet")
+		table.Stream("jobs/"+table.Path, 0, 1)
+	}
+	idle.Stream("jobs/caught-up", 1, 2)
+	replaced.Replace()
+	expiry := r.Now().Add(time.Hour).UTC().Format(time.DateOnly)
+	r.Skip(2 * time.Hour)
 	r.Put("jobs/damaged/offsets/0", []byte("v9"))
 
 	result, lake := run(t, r.Root(""), r.Now()), r.Container.Container
@@ -293,16 +304,19 @@ func TestStreams(t *testing.T) {
 	due := func(removal int) string { return removals[removal].Add(2 * rig.Day).UTC().Format(time.DateOnly) }
 	if diff := cmp.Diff([]string{
 		"/jobs/lost from 1, 1 behind, 0001-01-01 The log has lost",
+		"/jobs/replaced from 0, 2 behind, 0001-01-01 It is broken: th",
+		"/jobs/idle from 0, 1 behind, " + expiry + " It will break wh",
 		"/jobs/new from 0, 0 behind, " + due(0) + " ",
 		"/jobs/behind from 2, 1 behind, " + due(1) + " ",
+		"/jobs/caught-up from 1, 0 behind, 0001-01-01 ",
 		"/sales/my orders/_checkpoint from 3, 0 behind, 0001-01-01 ",
 	}, got); diff != "" {
 		t.Fatal(diff)
 	}
-	if want := fmt.Sprintf("deltaledger pin '%[1]s/sales/my orders' --name %[1]s-jobs-behind --stream %[1]s/jobs/behind", lake); result.Streams[2].Pin != want {
-		t.Errorf("got %s, want %s", result.Streams[2].Pin, want)
+	if want := fmt.Sprintf("deltaledger pin '%[1]s/sales/my orders' --name %[1]s-jobs-behind --stream %[1]s/jobs/behind", lake); result.Streams[4].Pin != want {
+		t.Errorf("got %s, want %s", result.Streams[4].Pin, want)
 	}
-	if len(result.Notes) != 2 || !strings.Contains(result.Notes[0], "jobs/damaged") {
+	if len(result.Notes) != 3 || !strings.Contains(result.Notes[0], "jobs/damaged") || !strings.Contains(result.Notes[1], "jobs/elsewhere") {
 		t.Errorf("the notes are %q", result.Notes)
 	}
 }

@@ -30,6 +30,8 @@ type inspected struct {
 	id         string
 	// ownRetention is what other engines' vacuums go by. The row's has our floor.
 	ownRetention time.Duration
+	// logRetention is 0 if its writers never clean up the log.
+	logRetention time.Duration
 	breakdown    inspect.Breakdown
 	// moved means that its log redirects to another place.
 	moved bool
@@ -84,7 +86,7 @@ func (s *scanner) inspect(ctx context.Context, at place, l *listing, needs depen
 	root := blobstore.NewRoot(reader, s.at(at.prefix))
 	vacuumSettings := s.Settings.VacuumFor(root.Table)
 	all, log := l.count(at.prefix)
-	options := inspect.Options{VacuumSettings: vacuumSettings, Now: s.Now, Retain: s.Retain, Others: needs.clones, Name: s.Names.Name(root.Table)}
+	options := inspect.Options{VacuumSettings: vacuumSettings, Now: s.Now, Retain: s.Retain, Lake: s.Lake, Others: needs.clones, Name: s.Names.Name(root.Table)}
 	if len(needs.streams) > 0 {
 		options.Streams, options.StreamGrace = needs.streams, s.Settings.StreamGrace
 	}
@@ -100,6 +102,11 @@ func (s *scanner) inspect(ctx context.Context, at place, l *listing, needs depen
 			Status: schema.StatusBlocked, Blockers: string(schema.UnreadableLog), Reason: "the table could not be read: " + err.Error(),
 		}}
 	}
+	for _, note := range report.Notes {
+		if note != inspect.NoLedger { // which the scan says last
+			s.note(note)
+		}
+	}
 	t := &inspected{place: at, Row: report.Row, Refusal: report.Refusal, listed: all, references: report.References, breakdown: report.Breakdown}
 	t.Table = s.name(at.prefix)
 	t.HotBytes, t.CoolBytes, t.ColdBytes, t.ArchiveBytes = all.tiers[blobstore.Hot], all.tiers[blobstore.Cool], all.tiers[blobstore.Cold], all.tiers[blobstore.Archive]
@@ -107,6 +114,9 @@ func (s *scanner) inspect(ctx context.Context, at place, l *listing, needs depen
 		t.id = strings.Clone(report.Metadata.ID)
 		t.ownRetention, _ = report.Metadata.Retention() // a bad one is already the row's Reason
 		t.ownRetention, t.moved = *cmp.Or(s.Retain, &t.ownRetention), redirectsElsewhere(report.Metadata, root.Table)
+		if retention, cleaned := report.Metadata.LogRetention(); cleaned {
+			t.logRetention = max(retention, 1)
+		}
 	}
 	return t, err
 }

@@ -47,8 +47,8 @@ func (w *world) checkAgreement() {
 	asked := w.inquire(new(memstore.Tables))
 	for _, table := range asked.tables {
 		files := asked.compareCommands(table)
-		// Inspect asks only about the files that are stored here, so it cannot see that a clone has lost one of its source's.
-		if t := w.tables[table.Path]; t.source == "" || !t.misleads() && !t.broken {
+		// Inspect reads the commits only for files that are stored here, so it cannot see that a clone's checkpoint lacks one of its source's.
+		if t := w.tables[table.Path]; t.source == "" || !t.misleads() {
 			asked.compareInspect(table, files, func(path string) bool { return w.inspectMisses(t, path) })
 		}
 	}
