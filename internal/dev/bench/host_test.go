@@ -2,10 +2,13 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -59,11 +62,42 @@ type host struct {
 func (l lake) host(text settings.Text) *host {
 	h := &host{lake: l, meter: &meter{read: smallCall}}
 	metered := rig.Rig{
-		T: l.T, Container: l.Container, LedgerName: l.LedgerName, Now: l.Now, Log: l.Log,
+		T: l.T, Container: l.Container, LedgerName: l.LedgerName, Now: l.Now, Log: cmp.Or(l.Log, slog.New(slog.NewJSONHandler(h.meter, nil))),
 		Store: h.tables(l.Store), Account: memstore.Account{Blobs: meteredBlobs{h.meter, l.Account.Container("")}},
 	}
 	h.handler = handler.New(metered.Engine(text, nil))
 	return h
+}
+
+const hostLineBytes = 150
+
+var logLevels = sync.OnceValues(func() (map[string]string, error) {
+	var file struct {
+		Logging struct{ LogLevel map[string]string }
+	}
+	text, err := os.ReadFile("../../../host.json")
+	if err == nil {
+		err = json.Unmarshal(text, &file)
+	}
+	return file.Logging.LogLevel, err
+})
+
+// hostRecords is how many records of its own the host makes of an invocation that succeeds, as host.json has it.
+func hostRecords(t *testing.T, function string) (records int) {
+	levels, err := logLevels()
+	if err != nil {
+		t.Error(err)
+	}
+	informs := func(category string) bool { return !slices.Contains([]string{"Warning", "Error", "None"}, levels[category]) }
+	if informs("Function") {
+		if records += 2; function == "TableWork" { // "Executing", "Executed", and a queue message's "Trigger Details"
+			records++
+		}
+	}
+	if informs("Host.Results") {
+		records++
+	}
+	return records
 }
 
 // invoke calls a function with one binding, and returns the messages that it queues.
@@ -77,7 +111,8 @@ func (h *host) invoke(function, binding string, value []byte) []string {
 	}
 	h.note(func(u *usage) {
 		u.messages += len(answer.Outputs.Work)
-		h.spans = append(h.spans, span{began, h.Now()})
+		h.spans = append(h.spans, span{function, began, h.Now()})
+		u.traced += hostRecords(h.test, function) * (traceEnvelope + hostLineBytes)
 	})
 	return answer.Outputs.Work
 }

@@ -35,6 +35,9 @@ const (
 	leastBilled   = time.Second
 	blobGBPrice   = 0.0208
 	ledgerGBPrice = 0.045
+	traceGBPrice  = 2.30
+	// traceEnvelope is the bytes that Application Insights is assumed to bill for a record, beside its text.
+	traceEnvelope = 800
 )
 
 // usage is what some work took.
@@ -43,7 +46,10 @@ type usage struct {
 	// listed is the blobs that the listings returned.
 	listed                 int
 	events, messages, runs int
-	// busy is how long an invocation was running, and billed the same with each at its least.
+	// traced is the bytes that reach Application Insights.
+	traced int
+	// busy is how long any invocation was running. Billed is the same for each function,
+	// which has instances of its own, with each invocation at its least.
 	busy, billed time.Duration
 }
 
@@ -51,8 +57,11 @@ func (u usage) requests() int { return u.rowCalls + u.reads + u.listings + u.del
 
 func (u usage) dollars() float64 {
 	return float64(u.rowCalls)*rowCallPrice + float64(u.reads)*readPrice + float64(u.listings)*listingPrice +
-		float64(u.events)*eventPrice + float64(u.messages)*messagePrice + float64(u.runs)*runPrice + u.billed.Seconds()*secondPrice
+		float64(u.events)*eventPrice + float64(u.messages)*messagePrice + float64(u.runs)*runPrice + u.billed.Seconds()*secondPrice +
+		u.traceDollars()
 }
+
+func (u usage) traceDollars() float64 { return float64(u.traced) * traceGBPrice / 1e9 }
 
 func (u usage) String() string {
 	return fmt.Sprintf("%d requests (%d blob reads, %d listings of %d blobs), %v, $%.5f",
@@ -70,7 +79,27 @@ type meter struct {
 }
 
 // span is one invocation.
-type span struct{ from, to time.Time }
+type span struct {
+	function string
+	from, to time.Time
+}
+
+// covered is how long at least one of the spans, which are in order, was running.
+func covered(spans []span, least time.Duration) (sum time.Duration) {
+	var reached time.Time
+	for _, s := range spans {
+		if to := s.from.Add(max(s.to.Sub(s.from), least)); to.After(reached) {
+			sum, reached = sum+min(to.Sub(s.from), to.Sub(reached)), to
+		}
+	}
+	return sum
+}
+
+// Write counts a line of the product's log.
+func (m *meter) Write(line []byte) (int, error) {
+	m.note(func(u *usage) { u.traced += traceEnvelope + len(line) })
+	return len(line), nil
+}
 
 func (m *meter) note(change func(*usage)) {
 	m.mu.Lock()
@@ -83,17 +112,14 @@ func (m *meter) take() usage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	slices.SortFunc(m.spans, func(a, b span) int { return a.from.Compare(b.from) })
-	covered := func(least time.Duration) (sum time.Duration) {
-		var reached time.Time
-		for _, s := range m.spans {
-			if to := s.from.Add(max(s.to.Sub(s.from), least)); to.After(reached) {
-				sum, reached = sum+min(to.Sub(s.from), to.Sub(reached)), to
-			}
-		}
-		return sum
+	used, byFunction := m.used, map[string][]span{}
+	used.runs, used.busy = len(m.spans), covered(m.spans, 0)
+	for _, s := range m.spans {
+		byFunction[s.function] = append(byFunction[s.function], s)
 	}
-	used := m.used
-	used.runs, used.busy, used.billed = len(m.spans), covered(0), covered(leastBilled)
+	for _, spans := range byFunction {
+		used.billed += covered(spans, leastBilled)
+	}
 	m.used, m.spans = usage{}, nil
 	return used
 }
