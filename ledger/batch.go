@@ -45,12 +45,20 @@ func (b *Batch) Know(entry Entry) {
 	b.slots[entry.Path] = s
 }
 
-// KnowRecent looks for the rows of new files in the index, where each is an orphan until
-// its commit is applied. One query then saves a read for each that was written since then.
-func (b *Batch) KnowRecent(ctx context.Context, since time.Time, files int) error {
+// KnowRecent saves a read for each of a commit's files. A small table's rows take one query. In a larger
+// one, the new files that were written since then are in the index, as orphans until their commit is applied.
+func (b *Batch) KnowRecent(ctx context.Context, since time.Time, added int) error {
+	const few, smallTable = 2, tablestore.MaxPageSize / 2
+	t := &b.partition.totals
+	if len(b.slots) > few && t.Rows <= smallTable {
+		return b.knowAll(ctx)
+	}
+	if added <= few || t.Orphan.Files <= few || !t.Delta.Complete() {
+		return nil
+	}
 	after := fmt.Sprintf("i%c%0*x", classify.ByGrace, indexTimeDigits, max(since.UnixMilli(), 0))
-	query := tablestore.Query{Partition: b.partition.partition, After: after, Before: after[:2] + "~", Limit: min(2*files+20, tablestore.MaxPageSize)}
-	for pages := files/tablestore.MaxPageSize + 1; pages > 0; pages-- {
+	query := tablestore.Query{Partition: b.partition.partition, After: after, Before: after[:2] + "~", Limit: min(2*added+smallTable, tablestore.MaxPageSize)}
+	for pages := added/tablestore.MaxPageSize + 1; pages > 0; pages-- {
 		page, err := b.partition.ledger.files.Query(ctx, query)
 		for _, row := range page.Entities {
 			if entry := decodeEntry(row); b.slots[entry.Path] != nil {
@@ -59,6 +67,23 @@ func (b *Batch) KnowRecent(ctx context.Context, since time.Time, files int) erro
 		}
 		if query.Continue = page.Continue; err != nil || query.Continue == "" {
 			return err
+		}
+	}
+	return nil
+}
+
+func (b *Batch) knowAll(ctx context.Context) error {
+	paths := make(map[string]string, len(b.slots))
+	for path := range b.slots {
+		paths[KeyOf(path)] = path
+		b.KnowAbsent(path)
+	}
+	for entry, err := range b.partition.Files(ctx, "") {
+		if err != nil {
+			return err
+		}
+		if entry.Path = paths[entry.Key]; entry.Path != "" {
+			b.Know(entry)
 		}
 	}
 	return nil

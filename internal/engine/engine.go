@@ -42,6 +42,8 @@ type Engine struct {
 	Catalog catalog.Source
 
 	recorder *track.Recorder
+	// briefJobs holds a token for each that is running.
+	briefJobs chan struct{}
 	// discovered is the identity of the ledger in which every prefix is known to have been searched.
 	discovered atomic.Pointer[string]
 	// published is set once this instance has stored its settings.
@@ -53,7 +55,9 @@ type Engine struct {
 // New returns an engine on the given stores.
 func New(deps job.Deps, accounts blobstore.Accounts, s *settings.Settings) *Engine {
 	deps.Lake, deps.Guards = accounts.ReadOnly(), s.Guards
-	return &Engine{Deps: deps, Accounts: accounts, Settings: s, Slice: DefaultSlice, recorder: track.NewRecorder(deps)}
+	e := &Engine{Deps: deps, Accounts: accounts, Settings: s, Slice: DefaultSlice, briefJobs: make(chan struct{}, briefJobsAtOnce)}
+	e.recorder = track.NewRecorder(deps, e.followBriefly)
+	return e
 }
 
 // Connect returns an engine on the storage that the settings name. It makes no request.
@@ -103,7 +107,7 @@ func tasksFor(tables []address.Table, search bool) []Task {
 	return tasks
 }
 
-// Record stores events, and returns the tasks that they call for.
+// Record stores events, follows the small commits among them, and returns the tasks that are left.
 func (e *Engine) Record(ctx context.Context, events []eventgrid.Event) ([]Task, error) {
 	var ours []eventgrid.Event
 	for _, event := range events {

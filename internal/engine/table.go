@@ -23,8 +23,10 @@ type jobSpec struct {
 	rebuild bool
 	// trustCheckpoint reads the log again, with [job.Job.TrustCheckpoint].
 	trustCheckpoint bool
-	more            func() bool
-	progress        job.Progress
+	// brief makes it a brief job, on what the events' invocation has just read and written.
+	brief    *track.News
+	more     func() bool
+	progress job.Progress
 	// then runs once no step is left.
 	then func(context.Context, *job.Job) error
 }
@@ -35,7 +37,7 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 	if !e.Lake.Has(table.Account) {
 		return nil, blobstore.ErrNotConfigured
 	}
-	partition, err := e.Ledger.Open(ctx, table)
+	partition, err := e.open(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -48,12 +50,13 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 		return nil, err
 	}
 	j := &job.Job{Deps: e.Deps, Partition: partition, Root: spec.root, Orders: orders, More: spec.more, Progress: spec.progress}
-	j.Deleter = e.Accounts[table.Account].Container(table.Container)
+	if spec.brief == nil {
+		j.Deleter = e.Accounts[table.Account].Container(table.Container)
+	}
 	j.TrustCheckpoint = spec.trustCheckpoint
 	j.Done.Vacuumed = spec.byCommand // commands never start the automatic vacuum
 	start := func(t *schema.Totals, lease schema.Lease) {
-		now := e.Now().UTC()
-		t.TakeLease(lease, now, spec.relist || !t.FullScan.Active && !now.Before(t.ListedAt.Add(e.Settings.RelistInterval)), spec.byCommand)
+		t.TakeLease(lease, e.Now().UTC(), spec.relist || e.relistDue(t), spec.byCommand)
 		t.PendingWork.Rebuild = t.PendingWork.Rebuild || spec.trustCheckpoint
 		if spec.rebuild {
 			t.Warn(schema.Warning{Code: schema.DeletedUnderHold})
@@ -63,7 +66,7 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 	}
 	return j, partition.WithLease(ctx, start, func(ctx context.Context) error {
 		began, formerID := time.Now(), partition.Totals().Delta.ID
-		done, err := e.takeSteps(ctx, j, e.keep(j, spec.byCommand))
+		done, err := e.takeSteps(ctx, j, spec)
 		if id := partition.Totals().Delta.ID; err == nil && (id != formerID || j.Done.Scans > 0) {
 			err = e.Ledger.NoteRuled(ctx, orders, table, id)
 		}
@@ -81,10 +84,33 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 	})
 }
 
-func (e *Engine) takeSteps(ctx context.Context, j *job.Job, keep track.Keep) (done bool, err error) {
-	tracker, err := track.NewTracker(ctx, j, keep)
+func (e *Engine) relistDue(t *schema.Totals) bool {
+	return !t.FullScan.Active && !e.Now().Before(t.ListedAt.Add(e.Settings.RelistInterval))
+}
+
+func (e *Engine) open(ctx context.Context, spec jobSpec) (*ledger.Partition, error) {
+	if spec.brief != nil {
+		return spec.brief.Partition, nil
+	}
+	return e.Ledger.Open(ctx, spec.root.Table)
+}
+
+func (e *Engine) registry(ctx context.Context, spec jobSpec) (*ledger.Registry, error) {
+	if spec.brief != nil {
+		return spec.brief.Registry, nil
+	}
+	return e.Ledger.Registry(ctx, spec.root.Table)
+}
+
+func (e *Engine) takeSteps(ctx context.Context, j *job.Job, spec jobSpec) (done bool, err error) {
+	registry, err := e.registry(ctx, spec)
+	tracker := track.NewTracker(j, registry, e.keep(j, spec.byCommand))
 	for done = true; done && err == nil; {
-		switch j.Partition.Totals().Next(e.Now(), j.Done, tracker.NeighboursChanged()) {
+		step := j.Partition.Totals().Next(e.Now(), j.Done, tracker.NeighboursChanged())
+		if spec.brief != nil && !isBriefStep(step) {
+			return false, nil
+		}
+		switch step {
 		case schema.RecordOutcomes:
 			err = vacuum.Recover(ctx, j)
 		case schema.ContinueFullScan:

@@ -95,6 +95,13 @@ func (t Totals) Unfinished() bool {
 		!t.Delta.Following && !t.Layout.NoLog
 }
 
+// BusyWithoutEvents reports whether the last job found the table in a run of commits that no
+// event announced. The timer then follows it, until it has been quiet for a while.
+func (t Totals) BusyWithoutEvents() bool {
+	const commits, quiet = 10, 15 * time.Minute
+	return t.Delta.Following && t.Delta.Cursor.Version-t.AnnouncedVersion >= commits && t.JobAt.Sub(t.Delta.CommittedAt) < quiet
+}
+
 // WorkAt is when the table needs a job, apart from relists and vacuums, or zero.
 func (t Totals) WorkAt(now time.Time) (at time.Time) {
 	switch {
@@ -104,6 +111,8 @@ func (t Totals) WorkAt(now time.Time) (at time.Time) {
 		return classify.Latest(now, t.NotBefore)
 	case t.Delta.Deferred:
 		at = t.Delta.RetryAt
+	case t.BusyWithoutEvents():
+		at = t.JobAt.Add(time.Minute)
 	}
 	if t.Hold.Active(now) { // what falls due meanwhile is counted as held
 		if next := t.nextDueAt(); !next.IsZero() {

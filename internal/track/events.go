@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"time"
 
+	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/eventgrid"
 	"github.com/deltaledger/deltaledger/internal/classify"
@@ -18,49 +20,69 @@ type update struct {
 	events    []eventgrid.Event
 	work      schema.PendingWork
 	announced int64
+	arrivedAt time.Time
+	registry  *ledger.Registry
 }
 
-// store writes the updates of one table, and reports whether it needs a job queued.
-func (r *Recorder) store(ctx context.Context, table address.Table, updates []*update) (queue bool, err error) {
+// store writes the updates of one table, and returns the tables that need a job queued.
+func (r *Recorder) store(ctx context.Context, table address.Table, updates []*update) (queue []address.Table, err error) {
 	partition, err := r.deps.Ledger.Open(ctx, table)
 	if errors.Is(err, ledger.ErrUnusable) {
 		// Failing would have Event Grid hold back every other table's events too.
 		r.deps.Log.Error("ignored events", "account", table.Account, "table", table.String(), "error", err)
-		return false, nil
+		return nil, nil
 	}
 	if err != nil {
-		return false, err
+		return nil, err
 	}
-	root := r.deps.Lake.Root(table)
-	batch := partition.Batch(job.Lookup(root))
 	var all update
 	for _, u := range updates {
+		all.events = append(all.events, u.events...)
 		all.work.Add(u.work)
-		all.announced = max(all.announced, u.announced)
-		for _, event := range u.events {
-			path := strings.TrimPrefix(event.Blob.Path, table.Prefix())
-			// A created file rarely has a row yet, so it is inserted without a read.
-			// Only _last_checkpoint is overwritten as a rule.
-			if event.Kind == eventgrid.Created && !strings.HasSuffix(path, "/_last_checkpoint") {
-				batch.AssumeNew(path)
-			}
-			batch.Edit(path, func(d *ledger.Draft) { applyEvent(d, event) })
+		all.announced, all.arrivedAt = max(all.announced, u.announced), classify.Earliest(all.arrivedAt, u.arrivedAt)
+	}
+	commitBytes, err := r.write(ctx, partition, all)
+	if err != nil {
+		return nil, err
+	}
+	t := partition.Totals()
+	if asks := all.work != (schema.PendingWork{}) || t.PendingWork.Clones; asks && !t.Lease.Live(r.deps.Now()) {
+		queue = r.follow(ctx, News{Partition: partition, Registry: updates[0].registry, ArrivedAt: all.arrivedAt, CommitBytes: commitBytes})
+	}
+	// Publish even if nothing changed: the first delivery may have died just here.
+	return queue, partition.Publish(ctx)
+}
+
+// write stores the events and the work that they ask for, and returns the size of the commits among them.
+func (r *Recorder) write(ctx context.Context, partition *ledger.Partition, u update) (commitBytes int64, err error) {
+	table := partition.Table()
+	batch, commits := partition.Batch(job.Lookup(r.deps.Lake.Root(table))), map[string]int64{}
+	for _, event := range u.events {
+		path := strings.TrimPrefix(event.Blob.Path, table.Prefix())
+		// A created file rarely has a row yet, so it is inserted without a read.
+		// Only _last_checkpoint is overwritten as a rule.
+		if event.Kind == eventgrid.Created && !strings.HasSuffix(path, "/_last_checkpoint") {
+			batch.AssumeNew(path)
 		}
+		_, _, isLog := delta.SplitLogPath(path)
+		batch.Edit(path, func(d *ledger.Draft) {
+			if applyEvent(d, event); isLog && strings.HasSuffix(path, ".json") {
+				commits[path] = d.Bytes // which the event of a rename lacks
+			}
+		})
 	}
 	var finish func(*schema.Totals, classify.Tally)
-	if all.work != (schema.PendingWork{}) {
-		finish = func(t *schema.Totals, _ classify.Tally) { t.Request(all.work, all.announced) }
+	if u.work != (schema.PendingWork{}) {
+		finish = func(t *schema.Totals, _ classify.Tally) { t.Request(u.work, u.announced) }
 	}
 	missing := partition.Totals().Missing.Files
 	if err = batch.Commit(ctx, finish); err == nil && partition.Totals().Missing.Files > missing {
 		err = partition.AddPoint(ctx, schema.WentMissing, schema.Run{})
 	}
-	if err != nil {
-		return false, err
+	for _, bytes := range commits {
+		commitBytes += bytes
 	}
-	// Publish even if nothing changed: the first delivery may have died just here.
-	t := partition.Totals()
-	return (finish != nil || t.PendingWork.Clones) && !t.Lease.Live(r.deps.Now()), partition.Publish(ctx)
+	return commitBytes, err
 }
 
 // applyEvent applies an event to a row, or asks storage when their order is not certain.

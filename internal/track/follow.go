@@ -189,10 +189,8 @@ func (r *Tracker) applyStep(ctx context.Context, s *step) error {
 			pin(vector)
 		})
 	}
-	if t := r.Partition.Totals(); s.adds > 2 && t.Orphan.Files > 2 && t.Delta.Complete() {
-		if err := batch.KnowRecent(ctx, t.Delta.CommittedAt.Add(-10*time.Minute), s.adds); err != nil {
-			return err
-		}
+	if err := batch.KnowRecent(ctx, r.Partition.Totals().Delta.CommittedAt.Add(-10*time.Minute), s.adds); err != nil {
+		return err
 	}
 	referred, err := s.outside.Record(ctx, r.Ledger, r.Root.Table, true)
 	if err == nil && referred {

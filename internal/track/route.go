@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
@@ -19,13 +20,27 @@ import (
 // Recorder stores blob events. Calls that overlap share their requests.
 type Recorder struct {
 	deps       job.Deps
+	follow     Follower
 	registries coalescer[address.Table, struct{}, *ledger.Registry]
-	tables     coalescer[address.Table, *update, bool]
+	tables     coalescer[address.Table, *update, []address.Table]
 }
 
+// News is a table whose stored events ask for a job, when none is running.
+type News struct {
+	Partition *ledger.Partition
+	// Registry was read after the events arrived, the first of them at ArrivedAt by the machine's clock.
+	Registry  *ledger.Registry
+	ArrivedAt time.Time
+	// CommitBytes is the size of the commits among them.
+	CommitBytes int64
+}
+
+// Follower may do that job at once. It returns the tables that need one queued.
+type Follower func(context.Context, News) []address.Table
+
 // NewRecorder returns a recorder for the life of the process.
-func NewRecorder(deps job.Deps) *Recorder {
-	r := &Recorder{deps: deps}
+func NewRecorder(deps job.Deps, follow Follower) *Recorder {
+	r := &Recorder{deps: deps, follow: follow}
 	r.registries.run = func(ctx context.Context, container address.Table, _ []struct{}) (*ledger.Registry, error) {
 		return deps.Ledger.Registry(ctx, container)
 	}
@@ -42,11 +57,11 @@ type FollowUp struct {
 // Record stores events, which must be of configured accounts. One table's failure
 // does not keep the others from being stored.
 func (r *Recorder) Record(ctx context.Context, events []eventgrid.Event) (FollowUp, error) {
+	routes := router{arrivedAt: time.Now(), registries: map[address.Table]*ledger.Registry{}, updates: map[address.Table]*update{}}
 	events, err := r.respell(ctx, events)
 	if err != nil {
 		return FollowUp{}, err
 	}
-	routes := router{registries: map[address.Table]*ledger.Registry{}, updates: map[address.Table]*update{}}
 	for _, event := range events {
 		// Events of a table that the registry lacks can be dropped: its first listing
 		// starts after it is registered, so after these files were written.
@@ -59,19 +74,15 @@ func (r *Recorder) Record(ctx context.Context, events []eventgrid.Event) (Follow
 	}
 
 	tables := slices.SortedFunc(maps.Keys(routes.updates), address.Compare)
-	queue, failures := make([]bool, len(tables)), make([]error, len(tables))
+	queue, failures := make([][]address.Table, len(tables)), make([]error, len(tables))
 	var writers sync.WaitGroup
 	for i, table := range tables {
 		writers.Go(func() { queue[i], failures[i] = r.tables.do(ctx, table, routes.updates[table]) })
 	}
 	writers.Wait()
-	followUp := FollowUp{Folders: routes.folders}
-	for i, table := range tables {
-		if queue[i] {
-			followUp.Tables = append(followUp.Tables, table)
-		}
-	}
-	return followUp, errors.Join(failures...)
+	needJobs := slices.Concat(queue...)
+	slices.SortFunc(needJobs, address.Compare)
+	return FollowUp{Tables: slices.Compact(needJobs), Folders: routes.folders}, errors.Join(failures...)
 }
 
 // respell checks names with a percent sign against storage. Events seem to carry
@@ -112,6 +123,7 @@ func decoded(event eventgrid.Event) (string, bool) {
 
 // router sorts events by table.
 type router struct {
+	arrivedAt  time.Time
 	registries map[address.Table]*ledger.Registry
 	updates    map[address.Table]*update
 	folders    []address.Table
@@ -119,7 +131,7 @@ type router struct {
 
 func (r *router) update(table address.Table) *update {
 	if r.updates[table] == nil {
-		r.updates[table] = new(update)
+		r.updates[table] = &update{arrivedAt: r.arrivedAt, registry: r.registries[table.At("")]}
 	}
 	return r.updates[table]
 }

@@ -31,10 +31,9 @@ type Tracker struct {
 	missing int64
 }
 
-// NewTracker reads the registry of the job's container.
-func NewTracker(ctx context.Context, j *job.Job, keep Keep) (*Tracker, error) {
-	registry, err := j.Ledger.Registry(ctx, j.Root.Table)
-	return &Tracker{Job: j, keep: keep, registry: registry, missing: j.Partition.Totals().Missing.Files}, err
+// NewTracker takes the registry as the job's container sees it.
+func NewTracker(j *job.Job, registry *ledger.Registry, keep Keep) *Tracker {
+	return &Tracker{Job: j, keep: keep, registry: registry, missing: j.Partition.Totals().Missing.Files}
 }
 
 // CountDue advances the watermarks, and adds any change to the table's history.

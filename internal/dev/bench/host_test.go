@@ -88,7 +88,9 @@ func hostRecords(t *testing.T, function string) (records int) {
 	if err != nil {
 		t.Error(err)
 	}
-	informs := func(category string) bool { return !slices.Contains([]string{"Warning", "Error", "None"}, levels[category]) }
+	informs := func(category string) bool {
+		return !slices.Contains([]string{"Warning", "Error", "None"}, levels[category])
+	}
 	if informs("Function") {
 		if records += 2; function == "TableWork" { // "Executing", "Executed", and a queue message's "Trigger Details"
 			records++

@@ -23,10 +23,10 @@ func TestCostFollowsTheChangeAndNotTheTable(t *testing.T) {
 			w := newWorkload(t, files).adopted()
 			pin(t, "one table's drift", w.drift(), 1)
 			calls := w.commit(10, 0, true)
-			if pin(t, "a commit of 10 files", calls, 19); len(listings(calls)) > 0 {
+			if pin(t, "a commit of 10 files", calls, 16); len(listings(calls)) > 0 {
 				t.Errorf("a commit lists %v", listings(calls))
 			}
-			pin(t, "a commit of 10 files without their events", w.commit(10, 0, false), 38)
+			pin(t, "a commit of 10 files without their events", w.commit(10, 0, false), 35)
 			pin(t, "a batch of 1,000 events", w.batchOfEvents(1000), 25)
 			pin(t, "1,000 single events", w.singleEvents(1000), 25)
 		})

@@ -153,28 +153,6 @@ func TestWorkloadBatchesOfEvents(t *testing.T) {
 	}
 }
 
-func TestWorkloadACommitOfTenFiles(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l, files := newLake(t), size(2000, 120_000)
-		table, h := l.tableOf(policy, fileNames(0, files)), l.host(policy)
-		for _, instance := range []string{"new", "warm"} {
-			names := fileNames(files, files+10)
-			files += len(names)
-			table.Put(names...)
-			h.settle()
-			var adds []devlake.Action
-			for _, name := range names {
-				adds = append(adds, rig.Add(name, nil))
-			}
-			table.Commit("WRITE", adds...)
-			used := report(t, "a commit of 10 files on a "+instance+" instance", h.settle())
-			pinned(t, "the live files", l.Row(table.Table).LiveFiles, int64(files))
-			pinned(t, "its requests", used.requests(), 18)
-			l.Skip(time.Hour)
-		}
-	})
-}
-
 // idleTables adopts that many tables of one file.
 func idleTables(t *testing.T, n int) (lake, []*rig.Table) {
 	l, tables := newLake(t), make([]*rig.Table, n)

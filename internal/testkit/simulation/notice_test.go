@@ -104,6 +104,11 @@ func (w *world) noteCall(r *run, call intercept.Call, fault intercept.Fault) {
 	if call.Verb == intercept.Delete {
 		w.vacuum = r
 	}
+	if isJob := !r.startedAt.IsZero(); !isJob && call.Verb == intercept.Read {
+		w.seen["a commit followed with its event"] = true
+	} else if !isJob && call.Verb == intercept.Delete {
+		w.violations = append(w.violations, "deleted outside a job: "+call.Target)
+	}
 	if fault == intercept.Deny && call.InLake() {
 		w.denied, r.denied = true, append(r.denied, call.Target)
 	}
