@@ -29,6 +29,7 @@ type run struct {
 	place     string
 	startedAt time.Time
 	byCommand bool
+	forEvents bool
 	// denied are the folders that were closed to it.
 	denied []string
 	// askedForLog means that it got past the table's lease.
@@ -104,10 +105,10 @@ func (w *world) noteCall(r *run, call intercept.Call, fault intercept.Fault) {
 	if call.Verb == intercept.Delete {
 		w.vacuum = r
 	}
-	if isJob := !r.startedAt.IsZero(); !isJob && call.Verb == intercept.Read {
+	if r.forEvents && call.Verb == intercept.Read {
 		w.seen["a commit followed with its event"] = true
-	} else if !isJob && call.Verb == intercept.Delete {
-		w.violations = append(w.violations, "deleted outside a job: "+call.Target)
+	} else if r.forEvents && call.Verb == intercept.Delete {
+		w.violations = append(w.violations, "deleted while events waited: "+call.Target)
 	}
 	if fault == intercept.Deny && call.InLake() {
 		w.denied, r.denied = true, append(r.denied, call.Target)

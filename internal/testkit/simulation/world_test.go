@@ -243,7 +243,8 @@ func (w *world) deliver(number int, share float64) {
 	if len(batch) == 0 {
 		return
 	}
-	w.invoke(number, func(in *instance) ([]engine.Task, error) { return in.Record(context.Background(), batch) }, func(succeeded bool) {
+	ctx := (&run{forEvents: true}).context()
+	w.invoke(number, func(in *instance) ([]engine.Task, error) { return in.Record(ctx, batch) }, func(succeeded bool) {
 		if succeeded {
 			w.noteAcknowledged(batch)
 		} else {
