@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"strconv"
 	"strings"
 	"time"
 
@@ -54,12 +55,12 @@ func (c *demoCommand) Run(ctx context.Context) error {
 
 type devCommand struct {
 	Port       int           `default:"7071" help:"The port of func start, or of the stand-in host (0 for any)."`
-	Standalone bool          `help:"Drive the handler itself, even if func is installed."`
-	Every      time.Duration `default:"1s" help:"How often Azurite is looked at."`
+	Standalone bool          `help:"Run the app in this process, even if func is installed."`
+	Every      time.Duration `default:"1s" help:"How often to check Azurite for changes."`
 }
 
 func (*devCommand) Help() string {
-	return "Starts Azurite, in memory, if UseDevelopmentStorage=true finds none. Without func it also stands in for the Functions host.\n\n" +
+	return "Starts Azurite in memory if none is running, and makes the container lake in it. With --standalone, or without func, it also runs the app.\n\n" +
 		examples("dev", "dev --standalone --port 8080")
 }
 
@@ -102,7 +103,7 @@ func (c *devCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	log := slog.New(slog.NewTextHandler(os.Stdout, nil))
+	log := slog.New(devlake.Quiet(slog.NewTextHandler(os.Stdout, nil), "sweep"))
 	hostURL, work := fmt.Sprintf("http://127.0.0.1:%d", c.Port), func() error { return nil }
 	if _, err := exec.LookPath("func"); c.Standalone || err != nil && !azurite.Listening(c.Port) {
 		host, err := standIn(s, log, strings.TrimPrefix(hostURL, "http://"))
@@ -116,6 +117,9 @@ func (c *devCommand) Run(ctx context.Context) error {
 		fmt.Println("Posting events to `func start`; run that in the repository root, or use --standalone.")
 	}
 	fmt.Printf("Watching %s. The drift page is at %s%s\n", s.Lake[0].Endpoint, hostURL, page.Root)
+	if err := offerContainer(ctx, s.Lake[0]); err != nil {
+		log.Warn("no container was made", "error", err)
+	}
 
 	watcher, lastTrouble := devlake.NewWatcher(s.Lake[0].Name, account, time.Now), ""
 	for ticks := time.Tick(c.Every); ; {
@@ -137,6 +141,35 @@ func (c *devCommand) Run(ctx context.Context) error {
 			lastTrouble = trouble
 		}
 	}
+}
+
+const devContainer = "lake"
+
+const devSnippet = `
+The container %[1]s is ready. To write a table to it, run this in Python after "pip install deltalake pyarrow":
+
+import os, deltalake, pyarrow
+os.environ["AZURITE_BLOB_STORAGE_URL"] = "http://127.0.0.1:%[2]d"
+for n in range(3):
+    deltalake.write_deltalake("az://%[1]s/orders", pyarrow.table({"id": [n]}), mode="overwrite", storage_options={"use_emulator": "true"})
+
+`
+
+// offerContainer makes a container in Azurite's own account, and shows how to write to it.
+func offerContainer(ctx context.Context, account auth.Account) error {
+	endpoint, err := url.Parse(account.Endpoint)
+	if err != nil || account.Name != auth.DevelopmentAccount {
+		return err
+	}
+	port, err := strconv.Atoi(endpoint.Port())
+	if err != nil {
+		return fmt.Errorf("%s has no port: %w", account.Endpoint, err)
+	}
+	if _, err := devlake.NewWriter(ctx, port, devContainer); err != nil {
+		return err
+	}
+	fmt.Printf(devSnippet, devContainer, port)
+	return nil
 }
 
 func standIn(s *settings.Settings, log *slog.Logger, address string) (*funchost.Local, error) {

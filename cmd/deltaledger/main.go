@@ -28,7 +28,7 @@ import (
 var version string
 
 type commands struct {
-	Scan    scanCommand    `cmd:"" group:"Start here" help:"Account for every byte of a folder or container. Needs no ledger, and writes nothing."`
+	Scan    scanCommand    `cmd:"" group:"Start here" help:"Show what a folder or container stores, and what you can save. Needs no ledger, and writes nothing."`
 	Inspect inspectCommand `cmd:"" group:"Start here" help:"Show a table's figures from its log and a listing. Needs no ledger, and writes nothing."`
 	Drift   driftCommand   `cmd:"" group:"Start here" help:"Show the ledger: all tables, most drift first, or one."`
 	Vacuum  vacuumCommand  `cmd:"" group:"Start here" help:"Delete a table's expired files now, whatever VACUUM_MODE says."`
@@ -57,6 +57,7 @@ type commands struct {
 	Rebuild rebuildCommand `cmd:"" group:"Look after the ledger" help:"Make the ledger's derived rows anew from storage."`
 	Forget  forgetCommand  `cmd:"" group:"Look after the ledger" help:"Remove a dropped table from the ledger."`
 
+	Sample     sampleCommand     `cmd:"" group:"Run" help:"Write a sample lake to a folder on this machine, to try scan on."`
 	Demo       demoCommand       `cmd:"" group:"Run" help:"Play the OPTIMIZE story on a throw-away Azurite."`
 	Dev        devCommand        `cmd:"" group:"Run" help:"Turn changes in Azurite into events, for func start or for the handler alone."`
 	Serve      serveCommand      `cmd:"" group:"Run" help:"Be the custom handler. The Functions host runs this."`

@@ -168,7 +168,10 @@ func TestDevTurnsWritesIntoEvents(t *testing.T) {
 			started := s.serve()
 			port, work = started.url[strings.LastIndexByte(started.url, ':')+1:], func() { s.Must(started.host.Drain(t.Context())) }
 		}
-		page := s.awaitMatch(s.start("dev", "--every", "50ms", "--port", port), `drift page is at (\S+)`)
+		dev := s.start("dev", "--every", "50ms", "--port", port)
+		page := s.awaitMatch(dev, `drift page is at (\S+)`)
+		s.awaitMatch(dev, `write_deltalake\("(az://lake/)`)
+		s.says(0, "scan lake", "No file is stored here") // so the container is there
 
 		writer, err := devlake.NewWriter(t.Context(), emulator.Blob, s.Container.Container)
 		s.Must(err)

@@ -7,18 +7,19 @@ import (
 	"slices"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/bloberror"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
 )
 
 // Writer plays the part of an engine in one container of Azurite. It is kept out
-// of package lake so that the product itself has no way to write.
+// of package blobstore so that the product itself has no way to write.
 type Writer struct {
 	Client *container.Client
 }
 
-// NewWriter creates a container in the Azurite that listens on port.
+// NewWriter creates a container, if need be, in the Azurite that listens on port.
 func NewWriter(ctx context.Context, port int, name string) (*Writer, error) {
 	key, err := container.NewSharedKeyCredential(auth.DevelopmentAccount, auth.DevelopmentKey)
 	if err != nil {
@@ -29,7 +30,9 @@ func NewWriter(ctx context.Context, port int, name string) (*Writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = client.Create(ctx, nil)
+	if _, err = client.Create(ctx, nil); bloberror.HasCode(err, bloberror.ContainerAlreadyExists) {
+		err = nil
+	}
 	return &Writer{client}, auth.Explain(ctx, "create the container "+name, err)
 }
 
