@@ -78,7 +78,7 @@ func (b *Partition) PausedVacuum(ctx context.Context) (run schema.Run, err error
 	return run, err
 }
 
-// get takes a row that does not decode for absent.
+// get treats a row that does not decode as absent.
 func get[T any](ctx context.Context, b *Partition, key string) (value T, _ error) {
 	row, err := b.ledger.files.Get(ctx, b.partition, key)
 	if err != nil {

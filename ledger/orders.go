@@ -70,7 +70,7 @@ func (o *Orders) Lost() string {
 		return ""
 	}
 	return "the ledger's stored policy, holds and pins are missing or incomplete, so nothing is deleted; restore its Policy table, " +
-		"or give your holds and pins again and then run `deltaledger policy apply FILE`"
+		"or run your hold and pin commands again and then `deltaledger policy apply FILE`"
 }
 
 // ID is the identity of the ledger.

@@ -9,7 +9,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
-// Deletion is the latest time that a vacuum of ours deleted a file, or may have.
+// Deletion is the latest time that deltaledger deleted a file, or may have.
 type Deletion struct {
 	schema.Audit
 	// Undone means that the audit also has the file's return.
@@ -23,7 +23,10 @@ const auditSlack = time.Hour
 func (b *Partition) AuditSince(ctx context.Context, since time.Time) iter.Seq2[schema.Audit, error] {
 	return func(yield func(schema.Audit, error) bool) {
 		for entry, err := range b.Audit(ctx, "") {
-			if err == nil && entry.At.Before(since.Add(-auditSlack)) || (err != nil || !entry.At.Before(since)) && !yield(entry, err) {
+			if err == nil && entry.At.Before(since.Add(-auditSlack)) {
+				return
+			}
+			if wanted := err != nil || !entry.At.Before(since); wanted && !yield(entry, err) {
 				return
 			}
 		}

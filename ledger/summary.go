@@ -70,7 +70,7 @@ func (r *Reader) summary(ctx context.Context, table address.Table) (Summary, err
 }
 
 func unknown(table address.Table) error {
-	return fmt.Errorf("%s is %w; if it exists, `deltaledger sync %s` adopts it", table, ErrUnknownTable, schema.ShellQuote(table.String()))
+	return fmt.Errorf("%s is %w; if it exists, `deltaledger sync %s` adds it to the ledger", table, ErrUnknownTable, schema.ShellQuote(table.String()))
 }
 
 func decodeSummary(row tablestore.Entity) Summary {

@@ -52,7 +52,7 @@ type rebuildCommand struct {
 }
 
 func (*rebuildCommand) Help() string {
-	return "Orders, the audit and the history stay as they are.\n\n" + examples("rebuild lake/sales/orders", "rebuild")
+	return "Holds, pins, the policy, the audit and the history stay as they are.\n\n" + examples("rebuild lake/sales/orders", "rebuild")
 }
 
 func (c *rebuildCommand) Run(ctx context.Context) error {
@@ -78,7 +78,7 @@ func (c *rebuildCommand) Run(ctx context.Context) error {
 	}
 	return cmp.Or(show(c.output, rows, rows, func() string {
 		if len(rows) == 0 {
-			return "The ledger knows no table. `deltaledger sync CONTAINER` adopts existing ones.\n"
+			return "The ledger knows no table. `deltaledger sync CONTAINER` adds those that exist.\n"
 		}
 		return rowsText(rows, e.Settings.Prices)
 	}), failure)

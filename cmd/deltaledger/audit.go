@@ -43,7 +43,7 @@ func (c *auditCommand) Run(ctx context.Context) error {
 		return err
 	}
 	err = show(c.output, entries, entries, func() string { return entriesText(entries) })
-	if c.Tables != "" && !known { // a mistyped name must not pass for a clean record
+	if c.Tables != "" && !known { // a mistyped name must not look like a clean record
 		warn("the ledger has no table at or under %s; check the name", c.Tables)
 	}
 	return err

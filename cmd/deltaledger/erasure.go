@@ -18,7 +18,7 @@ import (
 
 type erasureCommand struct {
 	tableArgument
-	Version *int64    `xor:"what" placeholder:"V" help:"Ask about the rows deleted up to this version, and not the latest."`
+	Version *int64    `xor:"what" placeholder:"V" help:"Ask about the rows deleted up to this version. The default is the latest."`
 	Before  time.Time `past:"" xor:"what" placeholder:"TIME" help:"Ask about the rows deleted before then."`
 	Strict  bool      `help:"Also fail while a log file or an empty folder's name may show their values."`
 	output

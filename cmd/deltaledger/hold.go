@@ -22,7 +22,7 @@ import (
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
-// whoAmI names the person in the history of orders. Nothing verifies it.
+// whoAmI names the person in the audit, and on holds, pins and the policy. Nothing verifies it.
 func whoAmI() string {
 	name := "unknown"
 	if current, err := user.Current(); err == nil {
@@ -49,15 +49,15 @@ func newOrder(name, reason string, until time.Time) (schema.Order, error) {
 
 type holdCommand struct {
 	Table  string    `arg:"" optional:"" predictor:"table" help:"container/path, or the table's URL."`
-	Tables string    `placeholder:"GLOB" help:"Hold all tables that match, also those adopted later. Needs --name."`
-	Reason string    `required:"" placeholder:"TEXT" help:"Why, for whoever meets the hold."`
+	Tables string    `placeholder:"GLOB" help:"Hold all tables that match, including those created later. Needs --name."`
+	Reason string    `required:"" placeholder:"TEXT" help:"Why it is held. Everybody whom it blocks sees this."`
 	Name   string    `placeholder:"N" help:"A name to release it by. It replaces a hold of the same name."`
 	Until  time.Time `placeholder:"TIME" help:"When the hold ends by itself."`
 	output
 }
 
 func (*holdCommand) Help() string {
-	return "Holds stack: a table is blocked until the last of them ends.\n\n" + examples(
+	return "Nothing is deleted from a held table. It can have several holds, and is blocked until the last one ends.\n\n" + examples(
 		`hold lake/sales/orders --reason "year-end audit" --until 2027-02-01`, `hold --tables 'lake/finance/**' --name case-114 --reason litigation`)
 }
 
@@ -153,7 +153,7 @@ func (c *releaseCommand) Run(ctx context.Context) error {
 	}
 	var document struct {
 		ledger.Row
-		// Released are the orders that ended, and Holds those that are still in force on their tables.
+		// Released are the holds and pins that ended, and Holds those that are still in force on their tables.
 		Released, Holds []explain.Hold
 	}
 	var left []*ledger.Order
@@ -205,7 +205,9 @@ func (c *holdsCommand) Run(ctx context.Context) error {
 		return err
 	}
 	holds, err := explain.Holds(ctx, e.Deps, slices.DeleteFunc(slices.Clone(orders.All), func(order *ledger.Order) bool {
-		return order.Kind != schema.HoldOrder && !order.Kind.IsPin() || !c.All && !order.Active(e.Now()) || c.Table != "" && !order.Covers(table)
+		isHoldOrPin := order.Kind == schema.HoldOrder || order.Kind.IsPin()
+		asked := (c.All || order.Active(e.Now())) && (c.Table == "" || order.Covers(table))
+		return !isHoldOrPin || !asked
 	}), true)
 	if err != nil {
 		return err
@@ -213,7 +215,7 @@ func (c *holdsCommand) Run(ctx context.Context) error {
 	if lost := orders.Lost(); lost != "" {
 		warn("%s", lost)
 	}
-	if len(holds) == 0 && c.Table != "" { // a mistyped name must not pass for a table that is free
+	if len(holds) == 0 && c.Table != "" { // a mistyped name must not look like a table without holds
 		if err := e.RequireTable(ctx, table); err != nil {
 			return err
 		}

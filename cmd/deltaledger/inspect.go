@@ -26,7 +26,7 @@ type inspectCommand struct {
 	Table string    `arg:"" name:"dir-or-table" predictor:"table" help:"A folder on this machine, container/path, or the table's URL."`
 	Files bool      `help:"List every file with its state."`
 	Risks bool      `help:"Show what an ordinary Spark VACUUM would destroy here."`
-	AsOf  time.Time `placeholder:"TIME" help:"Judge what is reclaimable at this time."`
+	AsOf  time.Time `placeholder:"TIME" help:"Show what will be reclaimable at this time."`
 	output
 }
 

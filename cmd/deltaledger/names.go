@@ -16,7 +16,7 @@ import (
 // fitter reports whether an address in one account is what a command is after.
 type fitter func(context.Context, *engine.Engine, address.Table) (bool, error)
 
-// isName reports whether a text can only be a table's name: it has no slash, and is no container's.
+// isName reports whether a text can only be a table's name: it has no slash, and is not a valid container name.
 func isName(text string) bool {
 	_, mayBe := catalog.ParseEnding(text)
 	return mayBe && !address.Of("", text).Valid()
@@ -70,7 +70,7 @@ func findByName(ctx context.Context, e *engine.Engine, ending catalog.Ending) (a
 		return named.Table, fmt.Errorf("look up %.200q: %w", ending, err)
 	}
 	if named.Outage != nil {
-		warn("%v. This goes by the last names, where %s is %s", named.Outage, named.Name.Text, named.Table)
+		warn("%v. Using its last names, in which %s is %s", named.Outage, named.Name.Text, named.Table)
 	}
 	return named.Table, nil
 }
@@ -78,7 +78,7 @@ func findByName(ctx context.Context, e *engine.Engine, ending catalog.Ending) (a
 // readCatalog refreshes the ledger's names if they are that old. A catalog that is down fails no command by itself.
 func readCatalog(ctx context.Context, e *engine.Engine, maxAge time.Duration) {
 	if err := e.ReadCatalog(ctx, maxAge); err != nil && ctx.Err() == nil {
-		warn("%v. The last names stay in place", err)
+		warn("%v. Its last names stay in use", err)
 	}
 }
 
@@ -86,7 +86,7 @@ func readCatalog(ctx context.Context, e *engine.Engine, maxAge time.Duration) {
 func namesWithoutLedger(ctx context.Context, e *engine.Engine, all bool) ledger.Catalog {
 	names, err := e.NamesWithoutLedger(ctx, all)
 	if err != nil && ctx.Err() == nil {
-		warn("%v. Without it, a managed table may pass for one that can be vacuumed", err)
+		warn("%v. Without it, a managed table may look like one that can be vacuumed", err)
 	}
 	return names
 }

@@ -23,9 +23,9 @@ type pinCommand struct {
 	Name        string    `required:"" placeholder:"N" help:"A name to release it by. It replaces a pin of the same name."`
 	Version     *int64    `xor:"what" placeholder:"V" help:"Keep the files of this version."`
 	At          time.Time `past:"" xor:"what" placeholder:"TIME" help:"Keep the files of the version that was current then."`
-	FromVersion *int64    `xor:"what" placeholder:"V" help:"Keep what a stream or a change feed needs to go on from this version."`
-	Stream      string    `xor:"what" placeholder:"CONTAINER/PATH" help:"The same, with the version read from this Spark checkpoint folder before each vacuum."`
-	Reason      string    `placeholder:"TEXT" help:"Why, for whoever meets the pin."`
+	FromVersion *int64    `xor:"what" placeholder:"V" help:"Keep what a stream or a change feed needs to resume from this version."`
+	Stream      string    `xor:"what" placeholder:"CONTAINER/PATH" help:"Keep what the Spark stream with this checkpoint folder needs, as it moves on."`
+	Reason      string    `placeholder:"TEXT" help:"Why it is pinned. The holds command shows this."`
 	Until       time.Time `placeholder:"TIME" help:"When the pin ends by itself."`
 	output
 }
@@ -96,7 +96,7 @@ func (c *pinCommand) Run(ctx context.Context) error {
 		}
 	}
 	limits := []string{
-		"A pin binds only deltaledger: another engine's VACUUM knows nothing of it, and would delete these files",
+		"A pin stops only deltaledger: another engine's VACUUM cannot see it, and would delete these files",
 		"Spark refuses time travel to a version older than delta.deletedFileRetentionDuration, even when its files exist",
 		cmp.Or(risk.Text, "The table's writer cleans up its log after delta.logRetentionDuration; `deltaledger drift --attention` warns before that"),
 	}
@@ -109,7 +109,7 @@ func (c *pinCommand) Run(ctx context.Context) error {
 	return show(c.output, document, pins, func() string {
 		what := fmt.Sprintf("the files of version %d", order.Version)
 		if order.Kind != schema.VersionPin {
-			what = fmt.Sprintf("what a reader needs to go on from version %d", order.Version)
+			what = fmt.Sprintf("what a reader needs to resume from version %d", order.Version)
 		}
 		return line("The pin %q keeps %s of %s. `%s` ends it.", order.Name, what, table, (&ledger.Order{Order: order}).Release()) + "\n" + sentences(limits...)
 	})

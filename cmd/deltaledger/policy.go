@@ -169,6 +169,6 @@ func (c *policyHistoryCommand) Run(ctx context.Context) error {
 				text += line("  %s", change)
 			}
 		}
-		return cmp.Or(text, "No policy has been applied, and no app has published its settings.\n")
+		return cmp.Or(text, "No policy has been applied, and no app has run against this ledger.\n")
 	})
 }

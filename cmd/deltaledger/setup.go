@@ -33,7 +33,7 @@ func connectEngine(s *settings.Settings, log *slog.Logger) (*engine.Engine, erro
 	return engine.Connect(s, auth.NewClient(s.ClientID), time.Now, log)
 }
 
-// start returns the engine of a command, which tells its own story and logs only errors.
+// start returns the engine of a command, which prints its own output and logs only errors.
 func start(need settings.Need) (*engine.Engine, error) {
 	s, err := loadSettings(need)
 	if err != nil {
@@ -45,7 +45,7 @@ func start(need settings.Need) (*engine.Engine, error) {
 
 // tableArgument is the TABLE of a command.
 type tableArgument struct {
-	Table string `arg:"" predictor:"table" help:"container/path, the table's URL, or with CATALOG its name."`
+	Table string `arg:"" predictor:"table" help:"container/path, the table's URL, or its name if CATALOG is set."`
 }
 
 func (a tableArgument) open(ctx context.Context, need settings.Need) (*engine.Engine, address.Table, error) {

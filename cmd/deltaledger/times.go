@@ -30,7 +30,7 @@ func decodeTime(ctx *kong.DecodeContext, target reflect.Value) error {
 	}
 	ago, err := settings.ParseDuration(text)
 	if err != nil {
-		return fmt.Errorf("%w, or for that long ago a duration such as 30d", fault)
+		return fmt.Errorf("%w, or a duration such as 30d, which means that long ago", fault)
 	}
 	target.Set(reflect.ValueOf(time.Now().Add(-ago).UTC()))
 	return nil

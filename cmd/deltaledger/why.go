@@ -14,7 +14,7 @@ import (
 
 type whyCommand struct {
 	Table string `arg:"" name:"file-or-table" predictor:"table" help:"The file as a stack trace has it: a URL, container/path or a mount's path. Or its table."`
-	Path  string `arg:"" optional:"" help:"After a table, the file: relative to the root, as files shows it, or its URL."`
+	Path  string `arg:"" optional:"" help:"If you gave a table: the file's path inside it, or the file's URL."`
 	output
 }
 
@@ -68,7 +68,7 @@ func traceText(t explain.Trace) string {
 		text += line("It has been due since %s.", moment(t.EligibleAt))
 	}
 	if t.MaskedRows > 0 {
-		text += line("A deletion vector hides %s of it, still on disk; `deltaledger erasure %s` says what erases those.",
+		text += line("A deletion vector hides %s of it, which are still stored; `deltaledger erasure %s` says how to erase them.",
 			format.Count(t.MaskedRows, "row"), schema.ShellQuote(t.Table))
 	}
 	if t.HeldBy != "" {

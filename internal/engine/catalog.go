@@ -145,7 +145,7 @@ func (e *Engine) requireCatalog(ctx context.Context) error {
 	if read, err := e.Ledger.CatalogRead(ctx); err != nil || !read.At.IsZero() {
 		return err
 	}
-	return &vacuum.Refusal{Reason: "the catalog has never been read, so this table may be one that it manages; mend CATALOG, or unset it"}
+	return &vacuum.Refusal{Reason: "the catalog has never been read, so this table may be one that it manages; fix CATALOG, or unset it"}
 }
 
 // catalogName returns the change that gives the totals their name from the ledger's copy of the catalog.

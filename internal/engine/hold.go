@@ -19,13 +19,13 @@ import (
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
-// BadOrder means that an order cannot be given as it was put.
+// BadOrder is a hold, a pin, a release or a policy that cannot be stored as asked.
 type BadOrder struct{ Reason string }
 
 func (b *BadOrder) Error() string { return b.Reason }
 
-// give stores a hold or a pin, in place of one of the same name on the same tables.
-func (e *Engine) give(ctx context.Context, order schema.Order) (replaced []*ledger.Order, _ error) {
+// storeOrder stores a hold or a pin, in place of one of the same name on the same tables.
+func (e *Engine) storeOrder(ctx context.Context, order schema.Order) (replaced []*ledger.Order, _ error) {
 	_, err := e.Ledger.Append(ctx, func(orders *ledger.Orders) (*schema.Order, error) {
 		replaced, order.Ends = nil, nil
 		for _, other := range orders.All {
@@ -70,7 +70,7 @@ func (e *Engine) Hold(ctx context.Context, order schema.Order) (held Held, err e
 		}
 		order.TableID = e.idOf(ctx, root)
 	}
-	if held.Replaced, err = e.give(ctx, order); err != nil {
+	if held.Replaced, err = e.storeOrder(ctx, order); err != nil {
 		return held, err
 	}
 	orders := []schema.Order{order}
@@ -136,7 +136,7 @@ func (e *Engine) refreshAll(ctx context.Context, tables []address.Table) ([]ledg
 	for i, table := range tables {
 		group.Go(func() (err error) {
 			if rows[i], err = e.Refresh(ctx, table); err != nil {
-				return fmt.Errorf("the order stands, but the row of %s does not show it yet: %w", table, err)
+				return fmt.Errorf("the change is in force, but the row of %s does not show it yet: %w", table, err)
 			}
 			return nil
 		})
@@ -169,7 +169,7 @@ func (e *Engine) Release(ctx context.Context, table address.Table, name, by stri
 		if _, err := e.CheckOtherLedgers(ctx, table); err != nil { // or this would adopt the table, and let a vacuum pass
 			return nil, nil, err
 		}
-		// Its totals may have a hold that is no order yet.
+		// Its totals may have a hold that the journal does not have yet.
 		if _, err = e.existing(ctx, table); err == nil {
 			_, err = e.Refresh(ctx, table)
 			covered = append(covered, schema.Order{Account: table.Account, Tables: table.String()})

@@ -64,19 +64,19 @@ func (e *Engine) Pin(ctx context.Context, table address.Table, request PinReques
 	if err != nil {
 		return order, err
 	}
-	replaced, err := e.give(ctx, order)
+	replaced, err := e.storeOrder(ctx, order)
 	if err != nil {
 		return order, err
 	}
 	// This waits for any vacuum of the table. Its last batch may have gone out before the pin came.
 	if err := e.runNow(ctx, jobSpec{root: root, progress: request.Progress}); err != nil {
-		return order, fmt.Errorf("the pin stands, but the table's row does not show it yet: %w", err)
+		return order, fmt.Errorf("the pin is in force, but the table's row does not show it yet: %w", err)
 	}
 	for _, old := range replaced {
 		err = errors.Join(err, e.Ledger.DropPinList(ctx, old.ID))
 	}
 	if lost := check(); lost != nil {
-		return order, fmt.Errorf("the pin stands, but came too late: %w", lost)
+		return order, fmt.Errorf("the pin is in force, but came too late: %w", lost)
 	}
 	return order, err
 }

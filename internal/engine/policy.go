@@ -49,7 +49,9 @@ func (e *Engine) ApplyPolicy(ctx context.Context, text []byte, by string, dryRun
 			changes = append(changes, change)
 		}
 		// A table of format 1 is written too, so that the first release refuses it from now on.
-		if none := (schema.VacuumSettings{Mode: schema.Delete}); change.Before != change.After || before.Lost() != "" || row.Format < schema.Format && policy.Apply(table, none) != none {
+		unruled := schema.VacuumSettings{Mode: schema.Delete}
+		ruledInOldFormat := row.Format < schema.Format && policy.Apply(table, unruled) != unruled
+		if change.Before != change.After || before.Lost() != "" || ruledInOldFormat {
 			stale = append(stale, table)
 		}
 	}

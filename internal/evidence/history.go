@@ -65,8 +65,8 @@ func Facts(table address.Table, commit *delta.Commit) iter.Seq2[string, classify
 		}
 		end := func(path string, fact classify.Logged) {
 			say(path, fact)
-			for meant := range meanings(table, table, path) {
-				say(meant, fact.Unconfirmed())
+			for candidate := range possibleFiles(table, table, path) {
+				say(candidate, fact.Unconfirmed())
 			}
 		}
 		for _, remove := range commit.Removes {
@@ -108,7 +108,7 @@ func ReadHistory(ctx context.Context, log *delta.Log, place *schema.History, unt
 func readBase(ctx context.Context, log *delta.Log, place *schema.History, latest int64, visit func(*delta.Commit) error) error {
 	for part, err := range log.CheckpointFrom(ctx, place.Next, latest) {
 		if isRefusal(err) {
-			break // it is no witness, and the files that only it knew have an unknown past
+			break // a damaged checkpoint proves nothing, so files that only it named have an unknown past
 		}
 		if err == nil {
 			place.OldestAt = classify.Earliest(place.OldestAt, part.Modified)

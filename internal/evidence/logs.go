@@ -45,8 +45,8 @@ func (i Interest) Keep(table, owner address.Table) func(string) bool {
 
 // mayReferTo is apart from Keep because its loop allocates, even on a path that returns before it.
 func (i Interest) mayReferTo(table, owner address.Table, path string) bool {
-	for meant := range i.meant(table, owner, path) {
-		if i.Has(meant) {
+	for file := range i.referents(table, owner, path) {
+		if i.Has(file) {
 			return true
 		}
 	}
@@ -100,7 +100,8 @@ func (e *Logs) Describe(known classify.File) (f classify.File, contradiction str
 	f = known
 	f.Need, f.Aliased = e.needs.on(f.Path)
 	lacks := len(said.Uses) == 0 || f.Vector != "" && !slices.Contains(said.Vectors, f.Vector)
-	if lacks && f.Unremoved() && e.Snapshot.Checkpoint != "" && (f.Present || !e.Totals.Layout.Owns(f.Path) || classify.AsStored(f.Path) != f.Path) {
+	lostByCheckpoint := lacks && f.Unremoved() && e.Snapshot.Checkpoint != ""
+	if lostByCheckpoint && e.mayExist(&f) {
 		return f, fmt.Sprintf("the checkpoint %s lacks %.200q as the commits added it, and no commit has removed it, so readers may "+
 			"be missing rows; keep a copy of the log, have the table's engine write that checkpoint anew or add the file again, and run `deltaledger sync %[3]s`; "+
 			"if a commit that is gone did remove the file, `deltaledger rebuild %[3]s` accepts that, and the file goes after the retention",
@@ -112,7 +113,8 @@ func (e *Logs) Describe(known classify.File) (f classify.File, contradiction str
 	}
 	tombstone.RemovalSeenAt = f.RemovalSeenAt
 	f.Merge(tombstone)
-	if leftUnseen := known.Needed() && f.RemovedIn <= f.AddedIn || known.Aliased; leftUnseen && f.Present && !said.Live() && !f.Aliased {
+	leftUnseen := known.Needed() && f.RemovedIn <= f.AddedIn || known.Aliased
+	if leftUnseen && f.Present && !said.Live() && !f.Aliased {
 		f.PossiblyNeededUntil = e.At.Truncate(time.Millisecond)
 	}
 	if said.Live() { // its next removal will date it
@@ -130,6 +132,11 @@ func (e *Logs) Describe(known classify.File) (f classify.File, contradiction str
 		}
 	}
 	return f, ""
+}
+
+// mayExist reports whether a file is stored, or lies where this table's listing would not show it.
+func (e *Logs) mayExist(f *classify.File) bool {
+	return f.Present || !e.Totals.Layout.Owns(f.Path) || classify.AsStored(f.Path) != f.Path
 }
 
 func (e *Logs) readPins(ctx context.Context) (err error) {

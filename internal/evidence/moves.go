@@ -33,7 +33,7 @@ func (e *Logs) checkMoved(ctx context.Context) error {
 		return e.checkMovedFromRules(ctx)
 	}
 	return blockedByOthers(schema.Moved, e.thenSync(fmt.Sprintf("this table was moved from %s, where it has a hold or a pin; "+
-		"give that again here, and end the old one with `%s`", from.table, from.order.Release())))
+		"hold or pin it again at this path, and end the old one with `%s`", from.table, from.order.Release())))
 }
 
 // recentIDs allows for a few REPLACEs between a table's last job at its old path and its first at the new one.
@@ -59,7 +59,7 @@ func (e *Logs) checkMovedFromRules(ctx context.Context) error {
 				return transient("this table may have been moved from %s, which cannot be read: %v", there, err)
 			} else if !copied {
 				return blockedByOthers(schema.Moved, e.thenSync(fmt.Sprintf("this table was moved from %s, where the policy protects it more; "+
-					"give its new path a rule of its own, whatever that says", there)))
+					"add a rule for its new path to the policy; any rule will do", there)))
 			}
 		}
 	}

@@ -43,9 +43,9 @@ func locate(table, owner address.Table, file string) (exact string, mounted addr
 	return "", address.Table{}
 }
 
-// meanings yields the files of table that a path in the log of owner may mean. A
+// possibleFiles yields the files of table that a path in the log of owner may mean. A
 // mount can lead anywhere, so each ending of its path is one.
-func meanings(table, owner address.Table, file string) iter.Seq[string] {
+func possibleFiles(table, owner address.Table, file string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		exact, mounted := locate(table, owner, file)
 		for rest := cmp.Or(exact, mounted.Path); rest != ""; _, rest, _ = strings.Cut(rest, "/") {
@@ -56,12 +56,12 @@ func meanings(table, owner address.Table, file string) iter.Seq[string] {
 	}
 }
 
-// meant is meanings. If the files are about to be deleted, it adds what a path in the table's own
+// referents is [possibleFiles]. If the files are about to be deleted, it adds what a path in the table's own
 // log would mean, had the table been moved here from a folder of the same name.
-func (i Interest) meant(table, owner address.Table, file string) iter.Seq[string] {
+func (i Interest) referents(table, owner address.Table, file string) iter.Seq[string] {
 	at, outside := delta.Outside(file)
 	if !outside || i.Paths == nil || owner != table || IsAlias(table, file) {
-		return meanings(table, owner, file)
+		return possibleFiles(table, owner, file)
 	}
 	return func(yield func(string) bool) {
 		if _, rest, moved := strings.Cut("/"+at.Path, "/"+path.Base(table.Path)+"/"); moved {
@@ -106,8 +106,8 @@ func (n *needs) addSnapshot(owner address.Table, snapshot *delta.Snapshot, cutof
 
 // add notes a need, if it may be for a file of interest. By defaults to its owner.
 func (n *needs) add(added need) {
-	for meant := range n.interest.meant(n.table, added.owner, added.file) {
-		if name := path.Base(classify.AsStored(meant)); n.interest.Has(meant) {
+	for file := range n.interest.referents(n.table, added.owner, added.file) {
+		if name := path.Base(classify.AsStored(file)); n.interest.Has(file) {
 			if !slices.Contains(n.byName[name], added) {
 				n.byName[name] = append(n.byName[name], added)
 			}
@@ -122,7 +122,8 @@ func (n *needs) on(file string) (keep classify.Keep, aliased bool) {
 		return keep, false
 	}
 	for _, need := range n.byName[path.Base(classify.AsStored(file))] {
-		if need.owner == n.table && need.file == file || !slices.Contains(slices.Collect(n.interest.meant(n.table, need.owner, need.file)), file) {
+		byOwnName := need.owner == n.table && need.file == file
+		if byOwnName || !slices.Contains(slices.Collect(n.interest.referents(n.table, need.owner, need.file)), file) {
 			continue
 		}
 		by := "the table " + need.owner.String()

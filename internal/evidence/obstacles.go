@@ -51,7 +51,7 @@ func (e *Logs) checkWriterAbove(ctx context.Context) error {
 				return transient("%s cannot be listed: %v", metadata.Table, err)
 			} else if !empty {
 				return blockedByOthers(schema.OtherWriter, e.thenSync(fmt.Sprintf("this folder is a partition of %s, whose writer (%s) has files here "+
-					"that would pass for orphans; move this table out of it", e.Root.Table.At(folder), marker)))
+					"that would look like orphans; move this table out of it", e.Root.Table.At(folder), marker)))
 			}
 		}
 	}

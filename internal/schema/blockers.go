@@ -12,7 +12,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/classify"
 )
 
-// BlockerCode is a cause for which no file of a table is deleted.
+// BlockerCode is a reason why no file of a table is deleted.
 type BlockerCode string
 
 // The values of the Blockers column.
@@ -31,7 +31,7 @@ const (
 	TooLarge       BlockerCode = "too-large"
 )
 
-// Source is what showed a stored blocker. Reading that again replaces it.
+// Source is the check that found a stored blocker. Running that check again replaces the blocker.
 type Source string
 
 // The sources.
@@ -156,7 +156,7 @@ func (t Totals) missingFiles() Blockers {
 	remedy := fmt.Sprintf("`deltaledger undelete %s` brings back what soft delete still has, and in Databricks `FSCK REPAIR TABLE %s;` gives up the rest",
 		ShellQuote(t.Table), address.Of(t.Account, t.Table).SQL())
 	if t.Account == "" { // a local folder
-		remedy = "`inspect --files` lists them"
+		remedy = "`deltaledger inspect DIR --files` lists them"
 	}
 	return Blockers{{Code: MissingFiles, Reason: fmt.Sprintf("files that the current version needs are missing from storage (%d); %s", t.Missing.Files, remedy)}}
 }
@@ -175,7 +175,7 @@ func (t Totals) otherWriters(now time.Time) (blockers Blockers) {
 		alive := recent || w.At.After(t.Delta.CommittedAt) || w.Kind == classify.DuckLake
 		if alive && !t.Delta.IsUniForm(w.Kind) {
 			blockers = append(blockers, Blocker{Code: OtherWriter, Reason: fmt.Sprintf("%s also writes in this folder, last %s, and its files would "+
-				"pass for orphans; clean up with that writer, or if it is gone for good move away those of its files that are not live here, and run `deltaledger sync %s`",
+				"look like orphans; clean up with that writer instead, or if it is gone for good, move its files that this table does not use elsewhere and run `deltaledger sync %s`",
 				writerNames[w.Kind], classify.Moment(w.At), ShellQuote(t.Table))})
 		}
 	}

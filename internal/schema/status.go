@@ -42,12 +42,12 @@ func (t Totals) Status(now time.Time) (status, reason string) {
 	return StatusOK, reason
 }
 
-const noLog = "no commit or checkpoint is left, so nothing here is deleted; restore the log, or remove the folder yourself if no other table needs its files"
+const noLog = "no commit or checkpoint is left, as when a table is dropped, so nothing here is deleted; restore the log, or remove the folder yourself if no other table needs its files"
 
 // Failing reports whether the table's jobs keep failing or dying.
 func (t Totals) Failing() bool { return t.Failures >= 3 || t.Deaths >= maxDeaths }
 
-// AttentionCode is a cause for which a table needs a person.
+// AttentionCode is a reason why a table needs somebody's attention.
 type AttentionCode string
 
 // The values of the Attention column.
@@ -64,7 +64,7 @@ const (
 	DeletedUnderHold AttentionCode = "deleted-under-hold"
 )
 
-// Warning needs a person from a time on, and does not block the table. The zero value is none.
+// Warning calls for attention once From has come. It does not block the table. The zero value is none.
 type Warning struct {
 	Code   AttentionCode `stored:"Code"`
 	Source Source        `json:",omitzero" stored:"Source"`

@@ -42,7 +42,7 @@ func (u Undated) Warning(table string) Warning {
 	say(u.Older, "data files that no version needs are kept for being older than the table (%d)")
 	say(u.Ahead, "removed files are kept because their deletionTimestamp lies in the future (%d)")
 	if len(texts) > 0 {
-		texts = []string{strings.Join(texts, ", and ") + "; review them with " + command + ", which without --dry-run deletes them"}
+		texts = []string{strings.Join(texts, ", and ") + "; review them with " + command + ", and leave out --dry-run to delete them"}
 	}
 	say(u.Hidden, "removed files are kept because their names are hidden or reserved (%d); no vacuum takes those, so delete them yourself")
 	return Warning{Code: Stuck, Source: FromFullScan, Text: joinReasons(texts...)}

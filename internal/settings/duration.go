@@ -50,7 +50,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	return days + d, nil
 }
 
-// parseMonths takes months for the longest that so many can last.
+// parseMonths gives the longest that so many months can last.
 func parseMonths(years, months, rest string) (time.Duration, error) {
 	before, yearsErr := ParseDuration(years)
 	count, monthsErr := strconv.ParseUint(months, 10, 8)

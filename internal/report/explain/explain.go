@@ -86,7 +86,7 @@ func AuditSince(ctx context.Context, partition *ledger.Partition, since time.Tim
 		if err != nil {
 			return nil, err
 		}
-		if entry.Via == schema.ViaOther { // it is no file
+		if entry.Via == schema.ViaOther { // another engine's vacuum, which names no file
 			continue
 		}
 		if entries = append(entries, entry); len(entries) == limit {

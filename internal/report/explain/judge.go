@@ -14,8 +14,8 @@ import (
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
-// Judge gives rows of a table the verdicts that its vacuum would give them now. If the lake is
-// closed to the caller, it goes by the rows alone, and returns a note that says so.
+// Judge gives rows of a table the verdicts that its vacuum would give them now. If the caller may
+// not read the lake, it goes by the rows alone, and returns a note that says so.
 func Judge(ctx context.Context, deps job.Deps, partition *ledger.Partition, rows []ledger.Entry, visit func(*verdict.Verdict)) (notes []string, _ error) {
 	orders, err := deps.Ledger.Orders(ctx)
 	if err != nil {
@@ -48,7 +48,7 @@ func Judge(ctx context.Context, deps job.Deps, partition *ledger.Partition, rows
 	gathered, err := evidence.Gather(ctx, sources, waiting)
 	if auth.Denied(err) {
 		gathered.Evidence, err = evidence.FromRows(t, sources.At, gathered.Files...), nil
-		notes = []string{"The lake is closed to you, so this goes by the ledger alone; a vacuum reads the logs too, and may keep more"}
+		notes = []string{"You may not read the lake, so this comes from the ledger alone; a vacuum reads the logs too, and may keep more"}
 	}
 	if err != nil {
 		return nil, err

@@ -156,7 +156,7 @@ func (l Lake) behindMount(ctx context.Context, paths []string) (Place, error) {
 		}
 	}
 	if len(fits) == 0 {
-		return Place{}, fmt.Errorf("%.300q has the folder name of no table in the ledger; %w", paths[0], ErrNoPlace)
+		return Place{}, fmt.Errorf("%.300q matches no table's folder in the ledger; %w", paths[0], ErrNoPlace)
 	}
 	return l.best(ctx, fits)
 }

@@ -32,7 +32,7 @@ type Trace struct {
 	Summary string
 }
 
-// sighting is what can be learnt of a file without reading the log.
+// sighting is what the ledger, the audit and storage say of a file.
 type sighting struct {
 	partition *ledger.Partition
 	row       ledger.Entry
@@ -86,7 +86,7 @@ type logged struct {
 	latest int64
 }
 
-// readLog takes a log that is refused for one that names nothing.
+// readLog treats an unreadable log as one that names no file.
 func (l Lake) readLog(ctx context.Context, place Place, near int64) (log logged, _ error) {
 	elsewhere := func(path string) bool {
 		at, outside := delta.Outside(path)
@@ -170,7 +170,7 @@ func (l Lake) explain(ctx context.Context, place Place, s sighting, log logged) 
 
 func (t *Trace) explainStored(ctx context.Context, l Lake, s sighting, log logged) (err error) {
 	t.Path, t.Bytes, t.WrittenAt = s.blob.Name, s.blob.Bytes, s.blob.WrittenAt
-	unlisted := fmt.Sprintf("the ledger has yet to list it, so nothing deletes it; `deltaledger sync %s` does that", schema.ShellQuote(t.Table))
+	unlisted := fmt.Sprintf("it is not in the ledger yet, so nothing deletes it; `deltaledger sync %s` adds it", schema.ShellQuote(t.Table))
 	switch {
 	case s.row.Present && (s.row.Needed() || !log.Live()), !s.owned:
 		t.Answer, err = judgeStored(ctx, l.Deps, s.partition, s.row)
@@ -217,7 +217,7 @@ func (t *Trace) explainAbsent(ctx context.Context, l Lake, place Place, s sighti
 	case t.Undelete == "":
 		t.Summary += ". No known version needs it, so only the storage account's own undelete can bring it back"
 	case t.State == Deleted:
-		t.Summary += fmt.Sprintf(". `%s` brings it back, with all that went since, while soft delete or versioning keeps it", t.Undelete)
+		t.Summary += fmt.Sprintf(". `%s` brings it back, with every file deleted after it, while soft delete or versioning keeps it", t.Undelete)
 	default:
 		t.Summary += fmt.Sprintf(". `%s` brings it back while soft delete or versioning keeps it", t.Undelete)
 	}

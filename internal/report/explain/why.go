@@ -13,7 +13,7 @@ import (
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
-// Deleted is the state of a file that a vacuum of ours deleted.
+// Deleted is the state of a file that deltaledger deleted.
 const Deleted classify.State = "deleted"
 
 // Answer is all that is known of one file.

@@ -39,8 +39,9 @@ func (in *inspection) risks(now time.Time) []Risk {
 	for path := range in.stored {
 		v := in.decide(in.known(path))
 		file, state := &v.File.File, v.State
-		if file.Needed() || state != classify.Foreign && state != classify.Outside || layout.Hidden(file.Path) ||
-			uniForm && strings.Contains("/"+file.Path+"/", "/metadata/") {
+		onlyWeKeep := !file.Needed() && (state == classify.Foreign || state == classify.Outside)
+		sparkSpares := layout.Hidden(file.Path) || uniForm && strings.Contains("/"+file.Path+"/", "/metadata/")
+		if !onlyWeKeep || sparkSpares {
 			continue
 		}
 		kind := foreign

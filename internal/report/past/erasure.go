@@ -49,7 +49,7 @@ type File struct {
 	MaskedRows int64     `json:",omitzero"`
 	RemovedIn  *int64    `json:",omitzero"`
 	RemovedAt  time.Time `json:",omitzero"`
-	// DeletedAt is when a vacuum of ours deleted it, or when storage or the ledger first knew it as deleted.
+	// DeletedAt is when deltaledger deleted it, or when storage or the ledger first knew it as deleted.
 	DeletedAt time.Time `json:",omitzero"`
 	// ErasedBy is when waiting alone will have erased it.
 	ErasedBy time.Time `json:",omitzero"`
@@ -273,8 +273,9 @@ func (in *inquiry) listDeleted() {
 func (in *inquiry) noteLimits(ctx context.Context) error {
 	in.Limits = append(in.Limits,
 		"This cannot see copies elsewhere: backups, replicas, exports, deep clones, downstream tables, and files that no commit names and that are newer than this version")
-	if why := in.cannotWait(); why != "" && slices.ContainsFunc(in.Files, func(f File) bool { return f.Obstacle != SoftDelete && f.Obstacle != Versioning }) {
-		in.Outlook = why
+	needsVacuum := func(f File) bool { return f.Obstacle != SoftDelete && f.Obstacle != Versioning }
+	if slices.ContainsFunc(in.Files, needsVacuum) {
+		in.Outlook = in.cannotWait()
 	}
 	if in.foreign > 0 {
 		in.Limits = append(in.Limits, fmt.Sprintf("The folder has %s that no writer of the table made; `deltaledger files %s --state foreign` lists them",

@@ -69,7 +69,8 @@ func (in *inquiry) concerns(name string) bool {
 	said, _ := in.logged(name)
 	trail := in.lineage.of(name)
 	if said.Live() {
-		return trail.holds || masked(said) || !trail.live && in.lineage.names(name) && in.dropped.mayBeIn(trail)
+		removedSince := !trail.live && in.lineage.names(name)
+		return trail.holds || masked(said) || removedSince && in.dropped.mayBeIn(trail)
 	}
 	return trail.holds || !trail.later
 }
@@ -114,7 +115,8 @@ func (in *inquiry) searchLog(ctx context.Context) error {
 	for i, blob := range in.log {
 		_, version, numbered := delta.SplitLogPath(blob.Name)
 		tooNew := numbered && version > in.totals.Delta.Version()
-		if tooNew || blob.Bytes == 0 || !mayHoldActions(blob.Name) || blob.Name == commitPath(version) && in.isInnocent(version) {
+		cleared := blob.Name == commitPath(version) && in.namesNoneConcerned(version)
+		if tooNew || cleared || blob.Bytes == 0 || !mayHoldActions(blob.Name) {
 			continue
 		}
 		in.progress("searching the log for values", int64(i), int64(len(in.log)))
@@ -145,8 +147,8 @@ func (in *inquiry) searchLog(ctx context.Context) error {
 // parallelLogFiles is low, since each may be a large checkpoint.
 const parallelLogFiles = 8
 
-// isInnocent reports whether a commit has been read, and names no file that is concerned.
-func (in *inquiry) isInnocent(version int64) bool {
+// namesNoneConcerned reports whether a commit has been read, and names no file that is concerned.
+func (in *inquiry) namesNoneConcerned(version int64) bool {
 	names, read := in.namedIn[version]
 	return read && !slices.ContainsFunc(names, in.concerns)
 }
@@ -160,7 +162,7 @@ func (in *inquiry) dateLogFiles(context.Context) error {
 	return nil
 }
 
-// noteLogCopy takes a deleted log file that storage keeps for one that shows values, since it cannot be read.
+// noteLogCopy lists a deleted log file that storage keeps. It cannot be read, so it may show values.
 func (in *inquiry) noteLogCopy(name string, retained blobstore.Retained) {
 	if mayHoldActions(name) {
 		in.LogFiles = append(in.LogFiles, in.copyOf(File{Path: name, Bytes: retained.Bytes}, retained))

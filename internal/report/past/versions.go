@@ -146,7 +146,9 @@ func (s *search) list(ctx context.Context) error {
 	s.Totals, err = evidence.Count(ctx, s.Sources, s.latest, nil, maps.Values(s.storage.Listed))
 	s.Periods, s.Floor = s.Totals.Periods(), s.Totals.VacuumSettings.Floor
 	for name := range s.storage.Listed {
-		if inner, version, isLog := delta.SplitLogPath(name); isLog && inner == "" && strings.Contains(name, ".checkpoint.") && version <= s.latest.Position.Version {
+		inner, version, isLog := delta.SplitLogPath(name)
+		isCheckpoint := isLog && inner == "" && strings.Contains(name, ".checkpoint.")
+		if isCheckpoint && version <= s.latest.Position.Version {
 			s.checkpoints = append(s.checkpoints, version)
 		}
 	}
@@ -229,7 +231,7 @@ func join(whole, part *delta.Commit) {
 	}
 }
 
-// visit rests on this: the version before a commit needs nothing more than the commit's own, but what it removes.
+// visit checks only what a commit removes, since the version before needs no other file that this one does not.
 func (s *search) visit(ctx context.Context, commit *delta.Commit, hasEarlier bool) error {
 	if err := s.followFeed(ctx, commit); err != nil || s.now.found || !hasEarlier {
 		return err
@@ -361,7 +363,7 @@ func (s *search) raiseToReadable(ctx context.Context, f *floor) error {
 func (s *search) limits(v Versions) []string {
 	limits := []string{}
 	if v.UncheckedFiles > 0 {
-		limits = append(limits, fmt.Sprintf("This is not certain: %s outside the table could not be looked up, for lying behind a mount or "+
+		limits = append(limits, fmt.Sprintf("This is not certain: %s outside the table could not be looked up, because they are behind a mount or "+
 			"in an account that LAKE_STORAGE does not reach", format.Files(v.UncheckedFiles)))
 	}
 	if s.archived {
