@@ -97,7 +97,7 @@ func TestEveryReleasedFormatOpensWhole(t *testing.T) {
 		for _, row := range rows {
 			partition, err := books.OpenKnown(t.Context(), address.Of(row.Account, row.Table))
 			r.Must(err)
-			if diff := cmp.Diff(row, partition.Row(), cmpopts.IgnoreFields(row, "Reason", "Blockers")); diff != "" {
+			if diff := cmp.Diff(row, partition.Row(), cmpopts.IgnoreFields(row, "Reason", "Blockers", "LastCommitAt")); diff != "" {
 				t.Errorf("the totals of format %d (-then +now):\n%s", format, diff)
 			}
 		}

@@ -91,6 +91,12 @@ type Row struct {
 	Blockers string `stored:"Blockers"`
 	// Name is the catalog's name for the table, or else the one in its log.
 	Name string `stored:"Name"`
+	// LastCommitAt is when the newest commit was written.
+	LastCommitAt time.Time `stored:"LastCommitAt" json:",omitzero"`
+	// ExpiredLog is the part of the log that log clean-up may take. It and EmptyFolders are as of ListedAt, less what has been deleted since.
+	ExpiredLogFiles int64 `stored:"ExpiredLogFiles"`
+	ExpiredLogBytes int64 `stored:"ExpiredLogBytes"`
+	EmptyFolders    int64 `stored:"EmptyFolders"`
 }
 
 // Summarize derives a table's row from its totals.
@@ -110,7 +116,8 @@ func Summarize(t *schema.Totals, now time.Time) Row {
 		ReclaimedFiles: t.Reclaimed.Files, ReclaimedBytes: t.Reclaimed.Bytes,
 		RetentionHours: t.Periods().Retention.Hours(), VacuumMode: string(t.VacuumSettings.Mode),
 		ReconciledAt: t.ReconciledAt, ListedAt: t.ListedAt, LastVacuumAt: t.LastVacuumAt,
-		Blockers: t.Blockers(now).Codes(), Name: t.Names.String(),
+		Blockers: t.Blockers(now).Codes(), Name: t.Names.String(), LastCommitAt: t.Delta.CommittedAt, EmptyFolders: t.Clutter.EmptyFolders,
+		ExpiredLogFiles: min(t.Clutter.ExpiredLog.Files, t.Log.Files), ExpiredLogBytes: min(t.Clutter.ExpiredLog.Bytes, t.Log.Bytes),
 	}
 	if t.Removed.Files > 0 && t.RetainedUntil.After(schema.NothingRetained) {
 		row.RetainedUntil = t.RetainedUntil

@@ -40,6 +40,8 @@ type Summary struct {
 	// These let the timer find work without reading any other row.
 	WorkAt  time.Time `stored:"WorkAt"`
 	InForce string    `stored:"Terms"`
+	// CleanupAt is when it needs a job if logs or folders are cleaned up.
+	CleanupAt time.Time `stored:"CleanupAt"`
 	// QueuedAt is when the timer queued a job that has not started yet.
 	QueuedAt time.Time `stored:"QueuedAt"`
 	// Failing means that its jobs keep failing, and Rebuilding that its log has yet to be read in full.
@@ -153,7 +155,7 @@ func (b *Partition) Publish(ctx context.Context) error {
 			return nil
 		}
 		s := Summary{
-			Row: Summarize(t, now), Format: schema.Format, Sequence: t.Sequence, WorkAt: t.WorkAt(now), InForce: t.InForce().String(),
+			Row: Summarize(t, now), Format: schema.Format, Sequence: t.Sequence, WorkAt: t.WorkAt(now), CleanupAt: t.CleanupAt(now), InForce: t.InForce().String(),
 			Names: t.Names, Failing: t.Failing(), Rebuilding: t.ListedAt.IsZero() || t.PendingWork.Rebuild || t.FullScan.Reindex, StreamsNoted: t.StreamsNoted,
 		}
 		if t.JobAt.Before(last.queuedAt) && now.After(t.NotBefore) { // the job that the timer queued has yet to start

@@ -25,6 +25,7 @@ type planCommand struct {
 	Tables     string `arg:"" predictor:"table" help:"container, container/prefix, or a glob."`
 	Out        string `placeholder:"FILE" help:"Write every path to this file, for apply."`
 	OlderFiles bool   `help:"Also plan what vacuum --older-files takes."`
+	cleanupFlags
 	output
 }
 
@@ -63,6 +64,7 @@ type planReport struct {
 
 	// forbiddenBytes are planned, and would be kept by an apply today.
 	forbiddenBytes int64
+	clutter        schema.Clutter
 }
 
 func (c *planCommand) Run(ctx context.Context) error {
@@ -92,7 +94,7 @@ func (c *planCommand) Run(ctx context.Context) error {
 	readCatalog(ctx, e, 0)
 	bar := new(progress)
 	bar.update("searching for tables", 0, 0)
-	options := planfile.Options{OlderFiles: c.OlderFiles}
+	options := planfile.Options{OlderFiles: c.OlderFiles, Cleanup: c.or(e.Settings.Cleanup)}
 	runs, failure := e.Plan(ctx, selection, options, writer, bar.update)
 	if bar.clear(); failure != nil && (len(runs) == 0 || ctx.Err() != nil) {
 		return failure
@@ -130,6 +132,9 @@ func newPlanReport(runs []engine.TableRun, sections []planfile.Section, trailer 
 	for _, run := range runs {
 		section := written[run.Row.Address()]
 		row := planRow{newRunRow(run), section.Files, section.Bytes, bill.Cost(run.Row, section.Bytes, prices)}
+		if run.Err == nil {
+			report.clutter = schema.Clutter{ExpiredLog: report.clutter.ExpiredLog.Plus(run.Clutter.ExpiredLog), EmptyFolders: report.clutter.EmptyFolders + run.Clutter.EmptyFolders}
+		}
 		switch {
 		case run.Err != nil:
 		case run.Forbidden != "" && section.Files > 0:
@@ -169,7 +174,7 @@ func (r planReport) text(c *planCommand, prices settings.Prices) string {
 	}
 	text += line("The plan deletes %s (%s) from %s of %s, and saves an estimated %s a month.", format.Files(r.PlannedFiles), format.Size(r.PlannedBytes),
 		format.Number(planned), format.Count(int64(len(r.Tables)), "table"), format.Dollars(r.MonthlySaving))
-	if c.OlderFiles {
+	if text += sentences(includes(r.clutter)); c.OlderFiles {
 		text += "It includes the files that only their dates keep (--older-files).\n"
 	}
 	if r.forbiddenBytes > 0 {

@@ -16,8 +16,8 @@ import (
 
 type undeleteCommand struct {
 	tableArgument
-	Version *int64    `xor:"what" placeholder:"V" help:"Bring back what this version lacks, and not the current one."`
-	Since   time.Time `past:"" xor:"what" placeholder:"TIME" help:"Bring back all that deltaledger's vacuums deleted since then."`
+	Version *int64    `xor:"what" placeholder:"V" help:"Bring back what this version lacks, its log included, and not the current one."`
+	Since   time.Time `past:"" xor:"what" placeholder:"TIME" help:"Bring back all that deltaledger deleted since then, and the log files that anybody did."`
 	DryRun  bool      `help:"List what can come back, and change nothing."`
 	output
 }
@@ -69,7 +69,7 @@ func (c *undeleteCommand) Run(ctx context.Context) error {
 		PlannedFiles: result.Count(schema.Planned).Files, RestoredFiles: restored.Files, RestoredBytes: restored.Bytes,
 		LostFiles: result.Count(schema.Lost).Files, FailedFiles: result.Count(schema.Failed).Files, UncheckedFiles: result.Unchecked,
 	}
-	if c.Since.IsZero() {
+	if c.Since.IsZero() && result.Version >= 0 {
 		report.Version = &result.Version
 	}
 	switch {
@@ -78,6 +78,8 @@ func (c *undeleteCommand) Run(ctx context.Context) error {
 	case len(report.Files) == 0:
 		report.Summary = fmt.Sprintf("Nothing to bring back: the audit has no file that was deleted since %s and is still gone; "+
 			"after another tool's vacuum, use --version", moment(c.Since))
+	case c.DryRun && result.OnlyLog:
+		report.Summary = fmt.Sprintf("Would bring back %s of the log, and then the data files that those show to be missing", format.Files(report.PlannedFiles))
 	case c.DryRun:
 		report.Summary = fmt.Sprintf("Would bring back %s (%s)", format.Files(report.PlannedFiles), format.Size(result.Count(schema.Planned).Bytes))
 	default:

@@ -28,6 +28,7 @@ type vacuumCommand struct {
 	NoRetentionCheck bool      `help:"Allow a --retain shorter than the retention in force."`
 	OlderFiles       bool      `help:"Also delete would-be orphans that are kept only for being older than the table, and removed files whose deletionTimestamp lies in the future."`
 	AsOf             time.Time `placeholder:"TIME" help:"With --dry-run: plan for this time."`
+	cleanupFlags
 	output
 
 	inventory string
@@ -35,7 +36,7 @@ type vacuumCommand struct {
 
 func (*vacuumCommand) Help() string {
 	return examples("vacuum lake/sales/orders --dry-run", "vacuum lake/sales/orders --dry-run --as-of 2027-01-01T00:00:00Z",
-		"vacuum lake/sales/orders --retain 30d")
+		"vacuum lake/sales/orders --retain 30d", "vacuum lake/sales/orders --logs --folders --dry-run")
 }
 
 // vacuumReport is the table's row afterwards, and what the vacuum did.
@@ -59,6 +60,11 @@ type vacuumReport struct {
 	Lost []string `json:",omitzero"`
 	// Warnings are doubtful settings, and what could not be checked.
 	Warnings warnings `json:",omitzero"`
+	// Notes say how much of the plan is log files and folders, and what keeps others of those.
+	Notes []string `json:",omitzero"`
+
+	// taken counts the files that go, and oldest is the first version that needs none of them.
+	taken, oldest int64
 }
 
 func (c *vacuumCommand) request() (engine.Request, error) {
@@ -93,18 +99,15 @@ func (c *vacuumCommand) Run(ctx context.Context) error {
 		report.Warnings.add(settings.MinutesWarning("--retain", *c.Retain))
 	}
 	request.Progress = bar.update
-	request.Report = func(file vacuum.File) {
-		if file.Outcome == "" {
-			report.Held = append(report.Held, file)
-		} else {
-			report.Files = append(report.Files, file)
-		}
+	request.Report = func(file vacuum.File) { report.add(file, c.JSON || c.CSV) }
+	if !request.HandOff { // another engine's VACUUM takes neither
+		request.Cleanup = c.or(e.Settings.Cleanup)
 	}
 	defer context.AfterFunc(ctx, announceStop)()
 	result, failure := e.Vacuum(ctx, table, request)
 	bar.clear()
 	report.Warnings.add(result.Warnings...)
-	if _, report.Refused = errors.AsType[*vacuum.Refusal](failure); failure != nil && !report.Refused && len(report.Files) == 0 {
+	if _, report.Refused = errors.AsType[*vacuum.Refusal](failure); failure != nil && !report.Refused && result.Planned.Files == 0 {
 		return failure
 	}
 
@@ -132,7 +135,23 @@ func (c *vacuumCommand) Run(ctx context.Context) error {
 	return cmp.Or(show(c.output, report, report.Files, func() string { return report.text(c.DryRun && c.inventory == "") }), failure)
 }
 
+// add keeps a deleted file only for an output that lists it.
+func (r *vacuumReport) add(file vacuum.File, listDeleted bool) {
+	if file.Outcome == schema.Planned || file.Outcome == schema.Deleted || file.Outcome == schema.Gone {
+		r.taken, r.oldest = r.taken+1, max(r.oldest, file.RemovedIn)
+	}
+	if file.Outcome == "" {
+		r.Held = append(r.Held, file)
+	} else if listDeleted || file.Outcome != schema.Deleted {
+		r.Files = append(r.Files, file)
+	}
+}
+
 func (r *vacuumReport) conclude(result vacuum.Result, failure error) {
+	r.Notes = slices.DeleteFunc(append([]string{includes(result.Clutter)}, result.Notes...), func(note string) bool { return note == "" })
+	if result.Clutter.ExpiredLog.Files > 0 {
+		r.oldest = max(r.oldest, result.LogStart)
+	}
 	r.PlannedFiles, r.PlannedBytes, r.Lost = result.Planned.Files, result.Planned.Bytes, result.Lost
 	r.DeletedFiles, r.DeletedBytes, r.FailedFiles = result.Deleted.Files, result.Deleted.Bytes, result.Failed.Files
 	switch {
@@ -140,7 +159,7 @@ func (r *vacuumReport) conclude(result vacuum.Result, failure error) {
 		r.Summary, r.Reason = failure.Error(), failure.Error()
 	case r.PlannedFiles > 0 && r.DryRun:
 		r.Summary = fmt.Sprintf("Would delete %s (%s), leaving %s",
-			format.Files(r.PlannedFiles), format.Size(r.PlannedBytes), format.Size(r.PhysicalBytes-r.PlannedBytes))
+			format.Files(r.PlannedFiles), format.Size(r.PlannedBytes), format.Size(r.PhysicalBytes-r.PlannedBytes+result.Clutter.ExpiredLog.Bytes))
 	case r.PlannedFiles > 0:
 		r.Summary = fmt.Sprintf("Deleted %s (%s), leaving %s", format.Files(r.DeletedFiles), format.Size(r.DeletedBytes), format.Size(r.PhysicalBytes))
 	case !result.LimitedUntil.IsZero():
@@ -167,14 +186,9 @@ func (r *vacuumReport) conclude(result vacuum.Result, failure error) {
 
 // timeTravel goes by the versions that removed the files, which the ledger knows, and so reads no stretch of the log.
 func (r *vacuumReport) timeTravel(ctx context.Context, e *engine.Engine, table address.Table) {
-	var taken, removedIn int64
-	for _, file := range r.Files {
-		if file.Outcome == schema.Planned || file.Outcome == schema.Deleted || file.Outcome == schema.Gone {
-			taken, removedIn = taken+1, max(removedIn, file.RemovedIn)
-		}
-	}
+	removedIn := r.oldest
 	switch {
-	case taken == 0 || len(r.Lost) > 0:
+	case r.taken == 0 || len(r.Lost) > 0:
 		return
 	case removedIn == 0:
 		r.TimeTravel = "Time travel reaches as far back as before"
@@ -224,5 +238,5 @@ func (r *vacuumReport) text(listPlan bool) string {
 	if listed {
 		out.WriteString(table.String() + "\n")
 	}
-	return out.String() + sentences(r.Summary, r.TimeTravel, r.Saving)
+	return out.String() + sentences(slices.Concat([]string{r.Summary}, r.Notes, []string{r.TimeTravel, r.Saving})...)
 }

@@ -146,6 +146,11 @@ func (l *Layout) Hidden(path string) bool {
 	return false
 }
 
+// Spares reports whether a folder stays even if it is empty: it is hidden, or is or was another table's.
+func (l *Layout) Spares(folder string) bool {
+	return l.protected(folder) || !l.Owns(folder) || under(l.Abandoned, folder)
+}
+
 // protected names are never deleted, even when a tombstone points at them. The
 // top-level metadata folder is UniForm's, and may outlive the property. A
 // server may read a name with an empty part as another file's.

@@ -20,6 +20,7 @@ const (
 	Missing State = "missing" // needed, and not stored
 	Gone    State = "gone"    // neither stored nor needed
 	Outside State = "outside" // outside the root, or another table's to count
+	Folder  State = "folder"  // an empty one, which only a vacuum reports
 )
 
 // Counted reports whether a file in this state appears in the table's figures.

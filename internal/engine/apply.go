@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
@@ -68,7 +69,7 @@ func (e *Engine) Apply(ctx context.Context, plan *planfile.Plan, request ApplyRe
 		roots[i] = section.Table
 	}
 	shared := vacuum.Options{
-		Delete: !request.DryRun, OlderFiles: plan.OlderFiles, Search: e.sharedSearcher(),
+		Delete: !request.DryRun, OlderFiles: plan.OlderFiles, Cleanup: plan.Cleanup, Search: e.sharedSearcher(),
 		Actor: schema.Actor{By: request.By, Via: schema.ViaApply, Plan: plan.Digest},
 	}
 	e.eachTable(ctx, "applying the plan to tables", roots, request.Progress, func(i int) bool {
@@ -115,7 +116,7 @@ func countStored(ctx context.Context, root blobstore.Root, files planfile.Set) (
 		if err != nil {
 			return 0, 0, err
 		}
-		for _, blob := range page.Blobs {
+		for _, blob := range slices.Concat(page.Blobs, page.Directories) {
 			if !files.Lists(blob.Name) {
 				continue
 			}

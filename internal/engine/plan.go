@@ -81,7 +81,7 @@ func (e *Engine) Plan(ctx context.Context, selection Selection, options planfile
 		return nil, err
 	}
 	failures = append(failures, e.readReferences(ctx, fresh, progress))
-	shared := vacuum.Options{OlderFiles: options.OlderFiles, Search: e.sharedSearcher()}
+	shared := vacuum.Options{OlderFiles: options.OlderFiles, Cleanup: options.Cleanup, Search: e.sharedSearcher()}
 	planned := map[address.Table]bool{}
 	for len(tables) > 0 && ctx.Err() == nil {
 		some := make([]TableRun, len(tables))

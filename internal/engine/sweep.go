@@ -70,7 +70,9 @@ func (e *Engine) needsJob(row ledger.Summary, orders *ledger.Orders, now time.Ti
 	if orders.Lost() != "" {
 		changed = !schema.HasCode(row.Blockers, schema.LostOrders)
 	}
-	return changed || row.Format < schema.Format || reached(row.WorkAt) || reached(row.NextVacuumAt) || reached(row.ListedAt.Add(e.Settings.RelistInterval))
+	on := e.Settings.Cleanup
+	cleanup := reached(row.CleanupAt) && (on.Logs && row.ExpiredLogFiles > 0 || on.Folders && row.EmptyFolders > 0)
+	return changed || cleanup || row.Format < schema.Format || reached(row.WorkAt) || reached(row.NextVacuumAt) || reached(row.ListedAt.Add(e.Settings.RelistInterval))
 }
 
 // revive asks for a job on each table that one part of the ledger knows and another has lost, and returns those.

@@ -106,7 +106,7 @@ func (e *Engine) takeSteps(ctx context.Context, j *job.Job, spec jobSpec) (done 
 	registry, err := e.registry(ctx, spec)
 	tracker := track.NewTracker(j, registry, e.keep(j, spec.byCommand))
 	for done = true; done && err == nil; {
-		step := j.Partition.Totals().Next(e.Now(), j.Done, tracker.NeighboursChanged())
+		step := j.Partition.Totals().Next(e.Now(), j.Done, tracker.NeighboursChanged(), e.Settings.Cleanup)
 		if spec.brief != nil && !isBriefStep(step) {
 			return false, nil
 		}

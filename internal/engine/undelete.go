@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -32,28 +33,72 @@ type UndeleteRequest struct {
 type Undeleted struct {
 	*vacuum.Undelete
 	Pin string
+	// OnlyLog means that the files are the log's, and that the data files cannot be known until those are back.
+	OnlyLog bool
 }
 
-// Undelete pins files and then brings them back. It works on a table that is blocked or
+// Undelete pins files and then brings them back, the log's first. It works on a table that is blocked or
 // held too. The error is a [*vacuum.Refusal] if the log cannot tell which files are wanted.
 func (e *Engine) Undelete(ctx context.Context, table address.Table, request UndeleteRequest) (Undeleted, error) {
+	if request.Progress == nil {
+		request.Progress = job.Silent
+	}
 	root, err := e.existing(ctx, table)
-	result := Undeleted{Undelete: &vacuum.Undelete{Deps: e.Deps, Root: root, Progress: request.Progress, By: request.By}}
+	log := Undeleted{Undelete: &vacuum.Undelete{Deps: e.Deps, Root: root, Progress: request.Progress, By: request.By}, OnlyLog: true}
+	data := Undeleted{Undelete: new(*log.Undelete)}
 	if err != nil {
-		return result, err
+		return data, err
 	}
-	if result.Progress == nil {
-		result.Progress = job.Silent
+	if err = chooseFiles(ctx, data.Undelete, request); isRefusal(err) {
+		if found, failure := e.undeleteLog(ctx, &log, request); failure != nil || found && request.DryRun {
+			return log, failure
+		} else if found {
+			err = chooseFiles(ctx, data.Undelete, request)
+		}
 	}
-	if err := chooseFiles(ctx, result.Undelete, request); err != nil {
-		return result, err
+	if err != nil {
+		return log, err
 	}
+	err = e.undeleteData(ctx, &data, request, log.Pin)
+	// The log can be read, so any of it that is still lost was not needed.
+	data.Files = append(slices.DeleteFunc(log.Files, func(file vacuum.Recoverable) bool { return file.Outcome == schema.Lost }), data.Files...)
+	return data, err
+}
+
+// undeleteLog reports whether storage keeps log files that the wanted version lacks.
+func (e *Engine) undeleteLog(ctx context.Context, log *Undeleted, request UndeleteRequest) (found bool, err error) {
+	if found, err = log.WantLog(ctx, *cmp.Or(request.Version, new(int64(-1)))); !found {
+		return false, err
+	}
+	partition, err := e.Ledger.Open(ctx, log.Root.Table)
+	if err == nil {
+		err = log.Plan(ctx, partition)
+	}
+	if err != nil || request.DryRun {
+		return true, err
+	}
+	if request.Version != nil { // whose log has expired, so clean-up would take it again
+		order := undeletePin(log.Undelete, log.Wanted(), request)
+		order.Version = -1
+		_, err = e.Pin(ctx, log.Root.Table, PinRequest{Order: order, Restoring: true, Paths: log.Wanted(), Progress: request.Progress})
+		if err == nil {
+			log.Pin = order.Name
+		} else if !isRefusal(err) { // a log that cannot be read is not cleaned up
+			return true, err
+		}
+	}
+	return true, e.runNow(ctx, jobSpec{root: log.Root, progress: request.Progress, then: log.Restore})
+}
+
+// undeleteData brings back the chosen files. Their pin replaces the one called logPin, if there is one.
+func (e *Engine) undeleteData(ctx context.Context, result *Undeleted, request UndeleteRequest, logPin string) error {
+	root, table := result.Root, result.Root.Table
 	partition, err := e.Ledger.Open(ctx, table)
 	if err == nil {
 		err = result.Plan(ctx, partition)
 	}
 	if err != nil || request.DryRun {
-		return result, err
+		return err
 	}
 
 	// A version is pinned whole, or the next vacuum would break it again. Otherwise only what comes back is.
@@ -61,25 +106,28 @@ func (e *Engine) Undelete(ctx context.Context, table address.Table, request Unde
 	if request.Version == nil && request.Since.IsZero() {
 		kept = result.Paths()
 	}
-	if result.Pin, err = e.undeletePinOf(ctx, table, kept); err != nil {
-		return result, err
+	if logPin == "" {
+		if result.Pin, err = e.undeletePinOf(ctx, table, kept); err != nil {
+			return err
+		}
 	}
-	if result.Count(schema.Planned).Files == 0 {
+	if result.Count(schema.Planned).Files == 0 && logPin == "" {
 		if t := partition.Totals(); result.Pin != "" || t.Restoring != "" || t.Missing.Files > 0 || t.Unfinished() { // an earlier run may have stopped late
 			err = e.runNow(ctx, jobSpec{root: root, progress: request.Progress, then: func(ctx context.Context, j *job.Job) error {
 				return j.Partition.FinishRestores(ctx)
 			}})
 		}
-		return result, err
+		return err
 	}
 	if result.Pin == "" {
 		order := undeletePin(result.Undelete, kept, request)
-		if _, err := e.Pin(ctx, table, PinRequest{Order: order, Restoring: true, Paths: kept, Progress: request.Progress}); err != nil {
-			return result, err
+		order.Name = cmp.Or(logPin, order.Name)
+		if _, err := e.Pin(ctx, table, PinRequest{Order: order, Restoring: true, Paths: append([]string{}, kept...), Progress: request.Progress}); err != nil {
+			return err
 		}
 		result.Pin = order.Name
 	}
-	return result, e.runNow(ctx, jobSpec{root: root, progress: request.Progress, then: result.Restore})
+	return e.runNow(ctx, jobSpec{root: root, progress: request.Progress, then: result.Restore})
 }
 
 func chooseFiles(ctx context.Context, u *vacuum.Undelete, request UndeleteRequest) error {
@@ -97,8 +145,7 @@ func chooseFiles(ctx context.Context, u *vacuum.Undelete, request UndeleteReques
 	}
 	switch latest := snapshot.Position.Version; {
 	case !request.Since.IsZero():
-		u.WantSince(request.Since)
-		return nil
+		return u.WantSince(ctx, request.Since)
 	case request.Version == nil:
 	case *request.Version > latest:
 		return &vacuum.Refusal{Reason: fmt.Sprintf("there is no version %d; the latest is %d", *request.Version, latest)}
@@ -124,7 +171,7 @@ func undeletePin(u *vacuum.Undelete, paths []string, request UndeleteRequest) sc
 	if request.Version == nil {
 		order.Version = -1 // it keeps some files, and no version whole
 	}
-	if u.Version < 0 {
+	if !u.Since.IsZero() {
 		order.Reason = "undelete of what was vacuumed since " + classify.Moment(u.Since)
 	}
 	order.Name = fmt.Sprintf("%s%.4x", undeletePinPrefix, sha256.Sum256([]byte(strings.Join(paths, "\x00"))))

@@ -82,7 +82,10 @@ func (e *Engine) vacuumAutomatically(ctx context.Context, j *job.Job) (done bool
 			return true, cmp.Or(err, e.noteDelay(ctx, j, "the first search of DISCOVER_PREFIXES has not ended; `deltaledger doctor` may say why"))
 		}
 	}
-	result, err := e.vacuum(ctx, j, mode, vacuum.Options{Automatic: true, Search: e.appSearcher(mode), Actor: schema.Actor{By: "the app", Via: schema.ViaApp}})
+	result, err := e.vacuum(ctx, j, mode, vacuum.Options{
+		Automatic: true, Cleanup: j.Partition.Totals().CleanupDue(e.Settings.Cleanup),
+		Search: e.appSearcher(mode), Actor: schema.Actor{By: "the app", Via: schema.ViaApp},
+	})
 	if err != nil && !isRefusal(err) {
 		return false, err
 	}

@@ -66,6 +66,7 @@ type Logs struct {
 	needs    needs
 	// pins are the table's own, and otherPins those of the tables that may need its files.
 	pins, otherPins Pins
+	pinsRead        bool
 	watches         []*watch
 	// protectedLogs is what the ledger knows of the paths that have holds or pins.
 	protectedLogs map[address.Table]*schema.Delta
@@ -148,7 +149,7 @@ func (e *Logs) readPins(ctx context.Context) (err error) {
 		return err
 	}
 	streams, err := e.readStreams(ctx, e.Root, e.Snapshot, e.Totals.Delta.IDs, e.pins)
-	e.pins = append(e.pins, streams...)
+	e.pins, e.pinsRead = append(e.pins, streams...), err == nil
 	return err
 }
 

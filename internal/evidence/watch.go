@@ -10,6 +10,7 @@ import (
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
+	"github.com/deltaledger/deltaledger/internal/cleanup"
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
@@ -106,7 +107,8 @@ func (w *watch) changesRules(commit *delta.Commit) bool {
 	var before, after schema.Delta
 	before.Describe(w.metadata, nil)
 	after.Describe(commit.Metadata, nil)
-	return before.Rules != after.Rules || len(after.Blockers) > 0 || !slices.Equal(w.metadata.PartitionColumns, commit.Metadata.PartitionColumns)
+	sameRules := before.Rules == after.Rules && cleanup.RulesOf(w.metadata) == cleanup.RulesOf(commit.Metadata)
+	return !sameRules || len(after.Blockers) > 0 || !slices.Equal(w.metadata.PartitionColumns, commit.Metadata.PartitionColumns)
 }
 
 // CheckReferrers marks the evidence stale if another table has begun to refer here.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
 // format is the version of the file that this release writes.
@@ -25,6 +26,7 @@ type Header struct {
 // Options are the flags of a plan, by which it is also applied.
 type Options struct {
 	OlderFiles bool `json:",omitzero"`
+	schema.Cleanup
 }
 
 // File is a file that may be deleted, as it was when the plan was made.
@@ -32,7 +34,7 @@ type File struct {
 	Account, Table, Path string
 	Bytes                int64
 	ETag                 string
-	// State is "removed" or "orphan", for whoever reviews the plan.
+	// State is "removed", "orphan", "log" or "folder", for whoever reviews the plan.
 	State string
 }
 

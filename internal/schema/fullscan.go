@@ -76,11 +76,12 @@ type History struct {
 type Seen struct {
 	Files int64 `stored:"Files"`
 	// Version is the highest that a log file speaks of, and CommittedAt the newest commit's time.
-	Version     int64            `stored:"Version"`
-	CommittedAt time.Time        `stored:"CommittedAt"`
-	OldestLogAt time.Time        `stored:"OldestLogAt"`
-	Writers     classify.Writers `stored:"Writers"`
-	Billed      Billed           `stored:"Billed"`
+	Version      int64                 `stored:"Version"`
+	CommittedAt  time.Time             `stored:"CommittedAt"`
+	OldestLogAt  time.Time             `stored:"OldestLogAt"`
+	Writers      classify.Writers      `stored:"Writers"`
+	Billed       Billed                `stored:"Billed"`
+	EmptyFolders classify.EmptyFolders `stored:"EmptyFolders"`
 	// StreamUnread means that a stream checkpoint could not be stored.
 	StreamUnread bool `stored:"StreamUnread"`
 }

@@ -31,8 +31,9 @@ type Done struct {
 const maxScans = 3
 
 // Next says what a job does next. NeighboursChanged means that the registry and
-// the totals disagree about this table or those inside it.
-func (t Totals) Next(now time.Time, done Done, neighboursChanged bool) Step {
+// the totals disagree about this table or those inside it. Cleanup is what the app's settings ask for.
+func (t Totals) Next(now time.Time, done Done, neighboursChanged bool, cleanup Cleanup) Step {
+	vacuumHasWork := t.Unplanned() || t.CleanupDue(cleanup) != Cleanup{}
 	tryLog := !t.Delta.Following && !done.Refused && !now.Before(t.Delta.RetryAt)
 	switch {
 	case t.Vacuum.Pending != "":
@@ -49,7 +50,7 @@ func (t Totals) Next(now time.Time, done Done, neighboursChanged bool) Step {
 		return NotifyClones
 	case !done.Counted:
 		return CountDue
-	case !done.Vacuumed && t.mayPlan(now) && t.Unplanned() && !now.Before(t.Vacuum.RestUntil):
+	case !done.Vacuumed && t.mayPlan(now) && vacuumHasWork && !now.Before(t.Vacuum.RestUntil):
 		return RunVacuum
 	}
 	return Idle

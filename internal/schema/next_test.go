@@ -28,8 +28,8 @@ func TestWhatComesNext(t *testing.T) {
 		"files due, on hold":          {func(t *Totals) { due(t); t.Hold.Reason = "audit" }, all, Idle},
 	} {
 		totals := Totals{ListedAt: now, Delta: Delta{Following: true}}
-		if c.change(&totals); totals.Next(now, c.done, false) != c.want {
-			t.Errorf("%s: got step %d, want %d", title, totals.Next(now, c.done, false), c.want)
+		if c.change(&totals); totals.Next(now, c.done, false, Cleanup{}) != c.want {
+			t.Errorf("%s: got step %d, want %d", title, totals.Next(now, c.done, false, Cleanup{}), c.want)
 		}
 	}
 }

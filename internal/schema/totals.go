@@ -60,7 +60,8 @@ type Totals struct {
 	// AttentionSince is since when a person has been needed.
 	AttentionSince time.Time `stored:"AttentionSince"`
 	// Billed is as of ListedAt.
-	Billed Billed `stored:"Billed"`
+	Billed  Billed  `stored:"Billed"`
+	Clutter Clutter `stored:""`
 	// StreamsNoted means that the last listing stored every stream checkpoint in the folder.
 	StreamsNoted bool `stored:"StreamsNoted"`
 	// JobAt is when the last job started.
@@ -117,7 +118,7 @@ type Vacuum struct {
 	Pending string `stored:"Pending"`
 	// Paused means that one ran out of time, and left its [Run] in a row of its own.
 	Paused   bool `stored:"Paused"`
-	LastPlan Plan `stored:"LastPlan"`
+	LastPlan Plan `stored:"Plan,json"`
 }
 
 // Plan is what a vacuum found that it could delete.

@@ -83,7 +83,8 @@ func (t *Totals) Obey(f InForce, deployed bool) {
 		t.NotifiedPresence = ""
 		t.Warn(Warning{Code: PinAtRisk})
 	}
-	t.PendingWork.Relist = t.PendingWork.Relist || f.Pins != t.Pins || f.Settings.KeepOrphans != t.Layout.KeepOrphans
+	mayCleanUpNow := f.Settings.Mode == Delete && t.VacuumSettings.Mode != Delete && t.Clutter != Clutter{}
+	t.PendingWork.Relist = t.PendingWork.Relist || f.Pins != t.Pins || f.Settings.KeepOrphans != t.Layout.KeepOrphans || mayCleanUpNow
 	t.VacuumSettings, t.Hold, t.Pins, t.Layout.KeepOrphans = f.Settings, f.Hold, f.Pins, f.Settings.KeepOrphans
 	t.SettingsAreDeployed = t.SettingsAreDeployed || deployed
 }
@@ -226,7 +227,7 @@ func (t *Totals) EndGathering(g Gathered) {
 
 // FinishFullScan ends a full scan. What is due is then counted afresh, so that
 // the vacuum looks again at what it kept or failed to delete.
-func (t *Totals) FinishFullScan(now time.Time, progress ScanProgress) {
+func (t *Totals) FinishFullScan(now time.Time, progress ScanProgress, expiredLog classify.Count) {
 	s, seen := t.FullScan, progress.Seen
 	if !s.Active {
 		return
@@ -241,7 +242,7 @@ func (t *Totals) FinishFullScan(now time.Time, progress ScanProgress) {
 	}
 	t.FullScan = FullScan{StartedAt: s.StartedAt, Saved: s.Saved}
 	t.ListedAt, t.Findings, t.Writers, t.Billed = now, progress.Findings, seen.Writers, seen.Billed
-	t.StreamsNoted = !seen.StreamUnread
+	t.StreamsNoted, t.Clutter = !seen.StreamUnread, Clutter{expiredLog, seen.EmptyFolders.Count()}
 	t.Warn(cmp.Or(progress.StreamBehind, Warning{Code: StreamBehind}))
 	t.ResetWatermarks()
 	t.Warn(progress.Undated.Warning(t.Table))
@@ -254,9 +255,10 @@ func (t *Totals) FinishFullScan(now time.Time, progress ScanProgress) {
 func (t *Totals) StartDeletes(batch string) { t.Vacuum.Pending = batch }
 
 // FinishDeletes counts a batch, once.
-func (t *Totals) FinishDeletes(batch string, reclaimed classify.Count, now time.Time) {
+func (t *Totals) FinishDeletes(batch string, reclaimed classify.Count, gone Clutter, now time.Time) {
 	if t.Vacuum.Pending == batch {
 		t.Vacuum.Pending, t.Reclaimed, t.LastVacuumAt = "", t.Reclaimed.Plus(reclaimed), now
+		t.Clutter = t.Clutter.Less(gone)
 	}
 }
 
@@ -277,6 +279,7 @@ func (t *Totals) FinishVacuum(restUntil time.Time, stopped bool, plan Plan, publ
 		t.Retained.Planned, t.Graced.Planned = t.Retained.Through, t.Graced.Through
 	}
 	if !plan.At.IsZero() {
+		plan.At = plan.At.Truncate(100 * time.Nanosecond) // as Table Storage keeps the row's copy
 		t.Vacuum.LastPlan = plan
 	}
 	t.Vacuum.RestUntil, t.Vacuum.PublishedDigest = restUntil, published

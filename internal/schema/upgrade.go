@@ -14,6 +14,7 @@ type FormerTotals struct {
 	Chunks        int64           `stored:"SurveyChunks"`
 	PinRiskFrom   time.Time       `stored:"PinRiskFrom"`
 	PinRiskText   string          `stored:"PinRiskText"`
+	LastPlan      Plan            `stored:"VacuumLastPlan"`
 
 	Unreadable    string `stored:"DeltaUnreadable"`
 	BadProtocol   string `stored:"DeltaBadProtocol"`
@@ -51,6 +52,7 @@ func (t *Totals) Upgrade(former FormerTotals) {
 	}
 	t.Request(PendingWork{Relist: true, Rebuild: t.Format == 1}, 0)
 	t.Format, t.FullScan.Active, t.FullScan.Saved = Format, false, former.Chunks > 0
+	t.Vacuum.LastPlan = former.LastPlan
 	t.Warn(Warning{Code: PinAtRisk, From: former.PinRiskFrom, Text: former.PinRiskText})
 
 	for i, mark := range [...]formerWatermark{former.Retained, former.Graced} {

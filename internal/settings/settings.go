@@ -35,6 +35,8 @@ type Text struct {
 	OrphanGrace      string `envconfig:"VACUUM_ORPHAN_GRACE"`
 	VacuumInterval   string `envconfig:"VACUUM_INTERVAL"`
 	Search           string `envconfig:"VACUUM_SEARCH"`
+	Logs             string `envconfig:"VACUUM_LOGS"`
+	Folders          string `envconfig:"VACUUM_FOLDERS"`
 	StreamGrace      string `envconfig:"STREAM_GRACE"`
 	Include          string `envconfig:"VACUUM_INCLUDE"`
 	Exclude          string `envconfig:"VACUUM_EXCLUDE"`

@@ -16,6 +16,7 @@ import (
 type Vacuum struct {
 	VacuumSettings   schema.VacuumSettings
 	Include, Exclude Globs
+	Cleanup          schema.Cleanup
 	Guards
 
 	unset struct{ floor, grace, streamGrace bool }
@@ -44,6 +45,7 @@ func (p *parser) vacuum(t Text) Vacuum {
 		},
 		Include: p.globs("VACUUM_INCLUDE", t.Include, false),
 		Exclude: p.globs("VACUUM_EXCLUDE", t.Exclude, true),
+		Cleanup: schema.Cleanup{Logs: p.truth("VACUUM_LOGS", t.Logs, false), Folders: p.truth("VACUUM_FOLDERS", t.Folders, false)},
 		Guards:  p.guards(t.Search, t.StreamGrace),
 	}
 	v.unset.streamGrace = strings.TrimSpace(t.StreamGrace) == ""

@@ -11,6 +11,7 @@ import (
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/cleanup"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -100,9 +101,13 @@ func (s *fullScan) compare(ctx context.Context) (done bool, err error) {
 
 func (c *comparison) finish(ctx context.Context) (err error) {
 	t, now := c.Partition.Totals(), c.Now().UTC()
-	risk := schema.Warning{Code: schema.PinAtRisk}
-	if c.share.evidence != nil {
-		if risk, err = c.share.evidence.Pins().Risk(ctx, c.Root, t.Delta, now); err != nil {
+	risk, log := schema.Warning{Code: schema.PinAtRisk}, new(cleanup.Log)
+	if logs := c.share.evidence; logs != nil {
+		if risk, err = logs.Pins().Risk(ctx, c.Root, t.Delta, now); err != nil {
+			return err
+		}
+		logs.More = c.More
+		if log, err = logs.FindExpiredLog(ctx, c.gathered.Seen.OldestLogAt); err != nil {
 			return err
 		}
 	}
@@ -112,7 +117,7 @@ func (c *comparison) finish(ctx context.Context) (err error) {
 	return c.Partition.Update(ctx, func(t *schema.Totals) {
 		progress := c.progress
 		progress.Gathered = c.gathered
-		t.FinishFullScan(now, progress)
+		t.FinishFullScan(now, progress, log.Expired())
 		t.Warn(risk)
 	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
+	"github.com/deltaledger/deltaledger/internal/cleanup"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -35,6 +36,7 @@ func (s *fullScan) list(ctx context.Context) (done bool, err error) {
 				s.buckets.add(&item{key: ledger.KeyOf(blob.Name), path: blob.Name, stored: job.Stored(blob)})
 			}
 		}
+		g.Seen.EmptyFolders.Add(cleanup.FoldersOf(&s.layout, page))
 		s.Progress("listing", g.Seen.Files, 0)
 		if g.Marker, g.Listed = page.Marker, page.Marker == ""; g.Seen.Files > s.Limits.OrDefault().TableFiles {
 			return false, errTooLarge

@@ -17,10 +17,13 @@ import (
 // execute carries a plan out, a thousand decisions at a time.
 func (r *run) execute(ctx context.Context, plan Plan) error {
 	for round := range slices.Chunk(plan.decisions, tablestore.MaxPageSize) {
+		if stays := slices.IndexFunc(round, r.keeps); plan.inOrder && stays >= 0 {
+			round, r.halted = round[:stays+1], true
+		}
 		planned, kept := r.count(round)
 		err := cmp.Or(r.repairRows(ctx, kept), r.noteStreams(ctx, plan.logs, kept))
 		if err == nil && r.Delete && len(planned) > 0 {
-			err = r.deleteFiles(ctx, plan.logs, planned)
+			err = r.deleteFiles(ctx, plan, planned)
 		}
 		if err != nil || r.result.Stopped != "" {
 			return err
@@ -28,11 +31,14 @@ func (r *run) execute(ctx context.Context, plan Plan) error {
 		for _, d := range round {
 			if until := d.Find(classify.KeptByLimit).Until; d.Reclaimable() && !until.IsZero() {
 				r.result.LimitedUntil = classify.Earliest(r.result.LimitedUntil, until)
-			} else if r.result.LimitedUntil.IsZero() {
+			} else if r.result.LimitedUntil.IsZero() && d.entry.Key != "" {
 				r.result.Through[d.entry.Wait().Clock] = d.entry.Key
 			}
 		}
 		r.Progress("vacuuming", r.result.Planned.Files+r.result.Kept.Files, r.Partition.Totals().Due.Files+r.result.Deleted.Files)
+		if plan.inOrder && r.halted {
+			break
+		}
 		if r.result.Paused = len(round) == tablestore.MaxPageSize && r.Delete && !r.More(); r.result.Paused {
 			break
 		}
@@ -40,10 +46,12 @@ func (r *run) execute(ctx context.Context, plan Plan) error {
 	return nil
 }
 
+func (r *run) keeps(d decision) bool { return !d.MayGo() && (r.Delete || !d.Plannable()) }
+
 // count sorts decisions by their verdicts, and reports those that need no delete.
 func (r *run) count(round []decision) (planned, kept []decision) {
 	for _, d := range round {
-		if goes := d.MayGo() || !r.Delete && d.Plannable(); !goes {
+		if r.keeps(d) {
 			kept = append(kept, d)
 			if r.result.Kept.Add(1, d.File.Bytes); d.Need().Keeps() {
 				r.result.Held++
@@ -55,6 +63,7 @@ func (r *run) count(round []decision) (planned, kept []decision) {
 		if r.result.Planned.Add(1, d.File.Bytes); d.State == classify.Orphan {
 			r.result.Orphans.Add(1, d.File.Bytes)
 		}
+		r.result.Clutter.Add(d.State, d.File.Bytes)
 		if r.rules.Limit != (classify.Count{}) { // for the next plan
 			r.rules.Deleted = append(r.rules.Deleted, verdict.Deletion{At: r.sources.At, Bytes: d.File.Bytes})
 		}
@@ -68,7 +77,7 @@ func (r *run) count(round []decision) (planned, kept []decision) {
 // finding says so if a planned file goes only because of a short --retain.
 func (r *run) finding(d decision) verdict.Finding {
 	inForce := classify.Periods{Retention: r.overridden, Grace: r.rules.Grace}
-	if r.overridden == 0 || inForce.Due(d.Wait, r.sources.At) {
+	if r.overridden == 0 || d.Clock == classify.Never || inForce.Due(d.Wait, r.sources.At) {
 		return d.Finding()
 	}
 	return d.Overridden(r.Actor.Override, r.overridden)
@@ -79,7 +88,8 @@ const recordingTimeout = time.Minute
 
 // deleteFiles writes the audit first, so that whoever comes after a crash can tell
 // our deletes from anybody else's.
-func (r *run) deleteFiles(ctx context.Context, logs *evidence.Logs, planned []decision) error {
+func (r *run) deleteFiles(ctx context.Context, plan Plan, planned []decision) error {
+	logs := plan.logs
 	slices.SortStableFunc(planned, func(a, b decision) int { return a.Cutoff.Compare(b.Cutoff) })
 	name := r.Partition.NewAuditBatch()
 	if err := r.Partition.Update(ctx, func(t *schema.Totals) { t.StartDeletes(name) }); err != nil {
@@ -99,18 +109,19 @@ func (r *run) deleteFiles(ctx context.Context, logs *evidence.Logs, planned []de
 	// From here on a cancellation stops the next batch, not the bookkeeping.
 	steady, cancel := outlive(ctx, recordingTimeout)
 	defer cancel()
-	failure := logs.CheckReferrers(ctx)
+	failure, outOfOrder := logs.CheckReferrers(ctx), false
 	// A batch has one condition on age, so the files are grouped by their cutoff.
 	for start := 0; start < len(planned); {
 		end := start + 1
 		for end < len(planned) && end-start < blobstore.MaxBatchSize && planned[end].Cutoff.Equal(planned[start].Cutoff) {
 			end++
 		}
-		if failure == nil && r.result.Stopped == "" {
-			failure = r.lookAgain(ctx, logs)
+		if failure == nil && r.result.Stopped == "" && !outOfOrder {
+			failure = r.lookAgain(ctx, plan)
 		}
-		if failure == nil && r.result.Stopped == "" {
+		if failure == nil && r.result.Stopped == "" && !outOfOrder {
 			failure = r.deleteBatch(steady, logs, planned[start:end], audit[start:end])
+			outOfOrder = plan.inOrder && slices.ContainsFunc(audit[start:end], stayed)
 		} else {
 			for i := start; i < end; i++ {
 				keep(&audit[i], "the vacuum stopped before its turn")
@@ -118,7 +129,7 @@ func (r *run) deleteFiles(ctx context.Context, logs *evidence.Logs, planned []de
 		}
 		start = end
 	}
-	failure = cmp.Or(failure, r.checkForLosses(steady, logs, audit))
+	failure, r.halted = cmp.Or(failure, r.checkForLosses(steady, logs, audit)), r.halted || outOfOrder
 
 	err := recordOutcomes(steady, r.Job, name, audit, planned)
 	for i, entry := range audit {
@@ -153,10 +164,14 @@ func outlive(ctx context.Context, grace time.Duration) (context.Context, context
 	}
 }
 
+func stayed(entry schema.Audit) bool {
+	return entry.Outcome != schema.Deleted && entry.Outcome != schema.Gone
+}
+
 func keep(entry *schema.Audit, why string) { entry.Outcome, entry.Reason = schema.Kept, why }
 
 // lookAgain is the last thing before a batch: for new orders, then for new commits.
-func (r *run) lookAgain(ctx context.Context, logs *evidence.Logs) error {
+func (r *run) lookAgain(ctx context.Context, plan Plan) error {
 	if err := r.Partition.CheckLease(ctx); err != nil {
 		return err
 	}
@@ -164,10 +179,17 @@ func (r *run) lookAgain(ctx context.Context, logs *evidence.Logs) error {
 		r.result.Stopped = reason
 		return nil
 	}
-	if err := r.checkOrders(ctx, logs); err != nil || r.result.Stopped != "" {
+	if err := r.checkOrders(ctx, plan.logs); err != nil || r.result.Stopped != "" {
 		return err
 	}
-	return r.catchUp(ctx, logs)
+	for _, anchor := range plan.anchors {
+		if holds, err := r.Root.Log().Holds(ctx, anchor); err != nil {
+			return err
+		} else if !holds {
+			return r.stop(ctx, "somebody else changed the log during its clean-up", schema.PendingWork{Relist: true})
+		}
+	}
+	return r.catchUp(ctx, plan.logs)
 }
 
 // checkOrders stops the vacuum if an order has been given that bears on the table, or on one whose files it may keep.
@@ -193,7 +215,7 @@ func (r *run) deleteBatch(ctx context.Context, logs *evidence.Logs, batch []deci
 	var names []string
 	var entries []*schema.Audit
 	for i, c := range batch {
-		if logs.Since.Names(c.File.Path) {
+		if c.State != classify.Folder && logs.Since.Names(c.File.Path) {
 			keep(&audit[i], "a commit named it after the plan was made")
 			continue
 		}
@@ -203,7 +225,13 @@ func (r *run) deleteBatch(ctx context.Context, logs *evidence.Logs, batch []deci
 		return nil
 	}
 	var denial error
-	for i, result := range r.Deleter.Delete(ctx, names, batch[0].Cutoff) {
+	var results []blobstore.Result
+	if batch[0].State == classify.Folder {
+		results = r.deleteFolders(ctx, batch)
+	} else {
+		results = r.Deleter.Delete(ctx, names, batch[0].Cutoff)
+	}
+	for i, result := range results {
 		if result.Denied() {
 			if denial = result.Err; result.Outcome == blobstore.Refused { // otherwise storage is asked
 				keep(entries[i], "storage denied the delete")
@@ -217,6 +245,8 @@ func (r *run) deleteBatch(ctx context.Context, logs *evidence.Logs, batch []deci
 			entry.Outcome, entry.Reason = schema.Gone, "somebody else had deleted it"
 		case blobstore.TooYoung:
 			keep(entry, "storage says that it was written inside the retention")
+		case blobstore.InUse:
+			keep(entry, "storage says that the folder is in use again")
 		case blobstore.Refused:
 			entry.Outcome, entry.Reason = schema.Failed, result.Err.Error()
 		case blobstore.Unknown:

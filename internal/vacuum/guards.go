@@ -20,37 +20,46 @@ const clockSkew = time.Minute
 // searchFirst has the container searched, and returns the candidates that may be planned after that. A clone
 // made before a file's removal needs that file, so the search must have begun after the file's wait did.
 func (r *run) searchFirst(ctx context.Context, candidates []ledger.Entry) ([]ledger.Entry, error) {
-	if r.Search == nil {
-		return candidates, r.noteGap(ctx, "")
-	}
 	since := r.startedAt
 	if !r.rules.OlderFiles { // whose dates say nothing
 		since = classify.Earliest(since, candidates[len(candidates)-1].Wait().Since.Add(clockSkew))
 	}
-	outcome, err := r.Search.Ensure(ctx, r.Job, since)
-	switch r.result.Warnings = outcome.Denied; {
-	case err != nil:
+	covers, goOn, err := r.search(ctx, since, candidates)
+	if !goOn || err != nil {
 		return nil, err
-	case outcome.Gap != "" && r.Search.Patient:
-		return candidates, r.noteGap(ctx, outcome.Gap)
-	case outcome.Gap != "":
-		return nil, r.stopAtGap(ctx, outcome, candidates)
-	case outcome.Covers.IsZero():
-		if r.result.Paused = outcome.Paused; !outcome.Paused {
-			r.result.Stopped, r.result.Waiting = "another job is searching the container for clones and streams", true
-		}
-		return nil, nil
-	case len(outcome.Denied) > 0: // the app may be no better off
-		return candidates, nil
 	}
 	// A search that took several jobs may be older than the last candidates, which are left to the next vacuum.
-	late := slices.IndexFunc(candidates, func(c ledger.Entry) bool { return c.Wait().Since.After(outcome.Covers) })
-	if late >= 0 && !r.Search.ByCommand {
+	late := slices.IndexFunc(candidates, func(c ledger.Entry) bool { return c.Wait().Since.After(covers) })
+	if !covers.IsZero() && late >= 0 && !r.Search.ByCommand {
 		if candidates, r.leftSome = candidates[:late], true; late == 0 {
 			r.result.Stopped, r.result.Waiting = leftForNextSearch, true
 		}
 	}
-	return candidates, r.noteGap(ctx, "")
+	return candidates, nil
+}
+
+// search reports whether the vacuum may go on, and the time that the search covers if it was complete.
+func (r *run) search(ctx context.Context, since time.Time, candidates []ledger.Entry) (covers time.Time, goOn bool, _ error) {
+	if r.Search == nil {
+		return covers, true, r.noteGap(ctx, "")
+	}
+	outcome, err := r.Search.Ensure(ctx, r.Job, since)
+	switch r.result.Warnings = outcome.Denied; {
+	case err != nil:
+		return covers, false, err
+	case outcome.Gap != "" && r.Search.Patient:
+		return covers, true, r.noteGap(ctx, outcome.Gap)
+	case outcome.Gap != "":
+		return covers, false, r.stopAtGap(ctx, outcome, candidates)
+	case outcome.Covers.IsZero():
+		if r.result.Paused = outcome.Paused; !outcome.Paused {
+			r.result.Stopped, r.result.Waiting = "another job is searching the container for clones and streams", true
+		}
+		return covers, false, nil
+	case len(outcome.Denied) > 0: // the app may be no better off
+		return covers, true, nil
+	}
+	return outcome.Covers, true, r.noteGap(ctx, "")
 }
 
 // stopAtGap ends a vacuum whose search is incomplete. It makes a plan only so that any other cause shows too.

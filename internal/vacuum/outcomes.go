@@ -38,8 +38,15 @@ func recordOutcomes(ctx context.Context, j *job.Job, name string, audit []schema
 		return err
 	}
 	var reclaimed classify.Count
+	var gone schema.Clutter
 	t, batch := j.Partition.Totals(), j.Batch()
 	for i, entry := range audit {
+		if !stayed(entry) {
+			gone.Add(entry.State, entry.Bytes)
+		}
+		if entry.State == classify.Folder { // which has no row and no bytes
+			continue
+		}
 		if entry.Outcome == schema.Deleted {
 			reclaimed.Add(1, entry.Bytes)
 		}
@@ -51,6 +58,8 @@ func recordOutcomes(ctx context.Context, j *job.Job, name string, audit []schema
 		var plannedAs *classify.Stored
 		if planned != nil {
 			plannedAs = &planned[i].entry.Stored
+		}
+		if planned != nil && planned[i].entry.Key != "" {
 			batch.Know(*planned[i].entry)
 		}
 		batch.Edit(entry.Path, func(d *ledger.Draft) {
@@ -65,7 +74,7 @@ func recordOutcomes(ctx context.Context, j *job.Job, name string, audit []schema
 			}
 		})
 	}
-	return batch.Commit(ctx, func(t *schema.Totals, _ classify.Tally) { t.FinishDeletes(name, reclaimed, now) })
+	return batch.Commit(ctx, func(t *schema.Totals, _ classify.Tally) { t.FinishDeletes(name, reclaimed, gone, now) })
 }
 
 // resolve asks storage about the entries that are still pending. One that is gone
@@ -73,7 +82,7 @@ func recordOutcomes(ctx context.Context, j *job.Job, name string, audit []schema
 func resolve(ctx context.Context, j *job.Job, audit []schema.Audit) error {
 	var open []string
 	for _, entry := range audit {
-		if entry.Outcome == schema.Pending {
+		if entry.Outcome == schema.Pending && entry.State != classify.Folder {
 			open = append(open, entry.Path)
 		}
 	}
@@ -82,10 +91,17 @@ func resolve(ctx context.Context, j *job.Job, audit []schema.Audit) error {
 		return err
 	}
 	for i, entry := range audit {
-		if _, present := found[entry.Path]; entry.Outcome == schema.Pending && present {
+		if entry.Outcome != schema.Pending {
+			continue
+		}
+		_, present := found[entry.Path]
+		if entry.State == classify.Folder {
+			if present, err = j.Root.HasDirectory(ctx, entry.Path); err != nil {
+				return err
+			}
+		}
+		if audit[i].Outcome = schema.Deleted; present {
 			keep(&audit[i], "the vacuum was interrupted before its delete went through")
-		} else if entry.Outcome == schema.Pending {
-			audit[i].Outcome = schema.Deleted
 		}
 	}
 	return nil

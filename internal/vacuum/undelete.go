@@ -14,6 +14,7 @@ import (
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/cleanup"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -37,7 +38,7 @@ type Recoverable struct {
 	back bool
 }
 
-// Undelete brings back the files of one version, or those that our vacuums deleted since a time.
+// Undelete brings back the files of one version, or those that were deleted since a time.
 type Undelete struct {
 	job.Deps
 	Root     blobstore.Root
@@ -54,6 +55,8 @@ type Undelete struct {
 
 	// wanted has the size of each file, by the name that storage gives it.
 	wanted map[string]int64
+	// deletedLog is set if Since chooses the files.
+	deletedLog *cleanup.DeletedLog
 }
 
 // WantVersion chooses the files that a snapshot needs.
@@ -72,8 +75,24 @@ func (u *Undelete) WantVersion(snapshot *delta.Snapshot) {
 	}
 }
 
-// WantSince chooses the files that our vacuums deleted since then.
-func (u *Undelete) WantSince(since time.Time) { u.Version, u.Since = -1, since }
+// WantSince chooses the files that our vacuums deleted since then, and the log files that anybody did.
+func (u *Undelete) WantSince(ctx context.Context, since time.Time) (err error) {
+	u.Version, u.Since = -1, since
+	u.deletedLog, err = cleanup.FindDeletedLog(ctx, u.Root)
+	return err
+}
+
+// WantLog chooses the log files that a version lacks, or for a negative one the latest. It reports whether storage keeps any.
+func (u *Undelete) WantLog(ctx context.Context, version int64) (bool, error) {
+	deleted, err := cleanup.FindDeletedLog(ctx, u.Root)
+	if err != nil {
+		return false, err
+	}
+	if u.wanted, u.Version = deleted.For(version); deleted.InFolder { // any file brings its folder back
+		u.wanted = map[string]int64{cleanup.LastCheckpointPath: blobstore.AnySize}
+	}
+	return len(u.wanted) > 0, nil
+}
 
 // Wanted returns every chosen file, whether or not it is in storage.
 func (u *Undelete) Wanted() []string { return slices.Sorted(maps.Keys(u.wanted)) }
@@ -89,9 +108,11 @@ func (u *Undelete) find(ctx context.Context, partition *ledger.Partition) error 
 		return err
 	}
 	if u.wanted == nil {
-		u.wanted = make(map[string]int64, len(deletions))
+		u.wanted = u.deletedLog.Since(u.Since)
 		for path, deletion := range deletions {
-			u.wanted[path] = deletion.Bytes
+			if deletion.State != classify.Folder && !u.deletedLog.Harms(path) {
+				u.wanted[path] = deletion.Bytes
+			}
 		}
 	}
 	paths, storage := u.Wanted(), evidence.NewStorage(u.Root, u.Lake)
@@ -165,8 +186,8 @@ func (u *Undelete) Plan(ctx context.Context, partition *ledger.Partition) error 
 func (u *Undelete) eachAbsent(ctx context.Context, stage string, visit func(*Recoverable)) error {
 	var group errgroup.Group
 	group.SetLimit(blobstore.Parallelism)
-	for i := range u.Files {
-		if file := &u.Files[i]; file.Outcome == "" && ctx.Err() == nil {
+	for i := range u.Files { // from the last, so that a log grows back from its newest end
+		if file := &u.Files[len(u.Files)-1-i]; file.Outcome == "" && ctx.Err() == nil {
 			u.Progress(stage, int64(i), int64(len(u.Files)))
 			group.Go(func() error {
 				visit(file)

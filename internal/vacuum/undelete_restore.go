@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
@@ -41,11 +43,17 @@ func (u *Undelete) Restore(ctx context.Context, j *job.Job) error {
 			continue
 		}
 		file.Outcome, file.Reason = schema.Restored, fmt.Sprintf("version %d needs it", u.Version)
-		if u.Version < 0 {
-			file.Reason = "a vacuum had deleted it since " + classify.Moment(u.Since)
+		if !u.Since.IsZero() {
+			file.Reason = "it had been deleted since " + classify.Moment(u.Since)
+		} else if u.Version < 0 {
+			file.Reason = "the latest version needs it"
+		}
+		state := cmp.Or(file.deletion.State, classify.Gone)
+		if inLog(file.Path) {
+			state = classify.Log
 		}
 		entries = append(entries, schema.Audit{
-			Path: file.Path, Bytes: file.Bytes, State: cmp.Or(file.deletion.State, classify.Gone), Reason: file.Reason, Outcome: schema.Restored, At: j.Now().UTC(),
+			Path: file.Path, Bytes: file.Bytes, State: state, Reason: file.Reason, Outcome: schema.Restored, At: j.Now().UTC(),
 			RemovedIn: file.deletion.RemovedIn, RemovedAt: file.deletion.RemovedAt, DeletedAt: file.DeletedAt, Actor: schema.Actor{By: u.By, Via: schema.ViaUndelete},
 		})
 	}
@@ -54,12 +62,14 @@ func (u *Undelete) Restore(ctx context.Context, j *job.Job) error {
 	return cmp.Or(j.Partition.RecordRestores(steady, entries), failure)
 }
 
+func inLog(path string) bool { return strings.HasPrefix(path, delta.LogFolder+"/") }
+
 // prepareRows asks for the relist that will find the files, since no event tells of them. A file
 // that has no row any more first gets one with its last removal. Without that it would pass for an orphan.
 func (u *Undelete) prepareRows(ctx context.Context, j *job.Job) error {
 	rowless := map[string]ledger.Deletion{}
 	for _, file := range u.Files {
-		if file.Outcome == "" {
+		if file.Outcome == "" && !inLog(file.Path) {
 			rowless[file.Path] = file.deletion
 		}
 	}

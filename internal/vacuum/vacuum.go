@@ -28,6 +28,8 @@ type Options struct {
 	SkipRetentionCheck bool
 	// OlderFiles also takes the files that only their dates keep; see [verdict.Rules].
 	OlderFiles bool
+	// Cleanup also takes expired log files, or empty folders.
+	schema.Cleanup
 	// AsOf plans for another moment. It never deletes.
 	AsOf time.Time
 	// Automatic goes on from where the last automatic vacuum stopped, and leaves out
@@ -75,6 +77,12 @@ type Result struct {
 	Lost []string
 	// Warnings are what the vacuum had to go on without.
 	Warnings []string
+	// Clutter is the part of Planned that is no data file.
+	Clutter schema.Clutter
+	// LogStart is the version that the log begins with after its clean-up, or 0.
+	LogStart int64
+	// Notes say what keeps expired log files or empty folders.
+	Notes []string
 }
 
 // Refusal means that the table may not be vacuumed as asked.
@@ -97,6 +105,8 @@ type run struct {
 	leftSome bool
 	// overridden is the retention in force, if this run goes below it.
 	overridden time.Duration
+	// halted means that a file of a plan that goes in order has stayed.
+	halted bool
 }
 
 // moveGrace is how long Event Grid may take to tell of a clone's new place.
@@ -163,6 +173,12 @@ func Run(ctx context.Context, j *job.Job, options Options) (Result, error) {
 	}
 	if err == nil && options.OlderFiles {
 		err = r.takeOlderFiles(ctx)
+	}
+	if err == nil && options.Logs && !r.ended() {
+		err = r.cleanLog(ctx)
+	}
+	if err == nil && options.Folders && !r.ended() {
+		err = r.removeFolders(ctx)
 	}
 	return r.result, err
 }

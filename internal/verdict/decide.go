@@ -11,7 +11,6 @@ import (
 // Decide gives each file of the evidence its verdict. A file may go if it is removed or
 // an orphan, and nothing below keeps it.
 func Decide(evidence Evidence, rules Rules, now time.Time) []Verdict {
-	blocked, reason := evidence.blocked()
 	judge := evidence.Layout.Judge
 	if rules.OlderFiles {
 		judge = evidence.Layout.JudgeDespiteDates
@@ -38,22 +37,41 @@ func Decide(evidence Evidence, rules Rules, now time.Time) []Verdict {
 		if file.Need.Keeps() { // a pin, a stream or another table
 			v.keep(file.Need)
 		}
-		if rules.Hold.Active(now) {
-			v.keep(classify.Keep{By: classify.KeptByHold, Who: rules.Hold.String(), Until: rules.Hold.Until})
-		}
-		if blocked { // by a fault of the table, or by a check that is not proved
-			v.keep(classify.Keep{By: classify.KeptByBlocker, Who: reason})
+	}
+	protect(verdicts, &evidence, rules, now)
+	return verdicts
+}
+
+// DecideExpired is Decide for the log files or the empty folders that package cleanup has found. Each must not have been written since cutoff.
+func DecideExpired(evidence Evidence, state classify.State, cutoff time.Time, rules Rules, now time.Time) []Verdict {
+	verdicts := make([]Verdict, len(evidence.Files))
+	for i := range verdicts {
+		verdicts[i] = Verdict{File: &evidence.Files[i], Class: classify.Class{State: state}, DueAt: now, Cutoff: cutoff}
+	}
+	protect(verdicts, &evidence, rules, now)
+	return verdicts
+}
+
+// protect adds the causes that are about the whole table.
+func protect(verdicts []Verdict, evidence *Evidence, rules Rules, now time.Time) {
+	keepAll := func(keep classify.Keep) {
+		for i := range verdicts {
+			if v := &verdicts[i]; v.State.Unneeded() || v.dated() {
+				v.keep(keep)
+			}
 		}
 	}
-
+	if rules.Hold.Active(now) {
+		keepAll(classify.Keep{By: classify.KeptByHold, Who: rules.Hold.String(), Until: rules.Hold.Until})
+	}
+	if check, failed := evidence.Failed(); failed { // a fault of the table, or a check that is not proved
+		keepAll(classify.Keep{By: classify.KeptByBlocker, Who: check.Reason})
+	}
 	// The last two causes say that a file is reclaimable, and that deltaledger may not take it today.
 	applyLimit(verdicts, rules, now)
-	for i := range verdicts {
-		if v := &verdicts[i]; v.State.Unneeded() && rules.Forbidden != "" {
-			v.keep(classify.Keep{By: classify.KeptByPolicy, Who: rules.Forbidden})
-		}
+	if rules.Forbidden != "" {
+		keepAll(classify.Keep{By: classify.KeptByPolicy, Who: rules.Forbidden})
 	}
-	return verdicts
 }
 
 // waitsFor names the wait of a file that is not due yet.

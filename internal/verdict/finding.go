@@ -27,7 +27,7 @@ func (v *Verdict) Finding() Finding {
 	if !v.Need().Keeps() {
 		f.EligibleAt = v.DueAt
 	}
-	if v.dated() {
+	if v.dated() && (v.State.Unneeded() || !v.MayGo()) {
 		f.Reason += "; " + v.outlook()
 	}
 	return f
@@ -49,8 +49,12 @@ func (v *Verdict) origin() string {
 		return "the current version needs it"
 	case v.State == classify.Missing:
 		return "the current version needs it, and storage lacks it"
+	case v.State == classify.Folder:
+		return "an empty folder"
+	case v.State == classify.Log && v.dated():
+		return "an expired log file"
 	case v.State == classify.Log:
-		return "part of the Delta log, which is never deleted"
+		return "part of the Delta log, which only log clean-up deletes"
 	case v.State == classify.Gone:
 		return "no longer in storage"
 	case v.State == classify.Outside:

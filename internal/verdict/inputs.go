@@ -75,11 +75,6 @@ func (c Checks) Failed() (Check, bool) {
 	return Check{}, false
 }
 
-func (e *Evidence) blocked() (blocked bool, reason string) {
-	check, failed := e.Failed()
-	return failed, check.Reason
-}
-
 func (e *Evidence) oldestVersion() string {
 	return fmt.Sprintf("version %d, the oldest that time travel must reach,", e.OldestVersion)
 }

@@ -27,7 +27,7 @@ func (v *Verdict) keep(keep classify.Keep) {
 // MayGo reports whether it may be deleted now.
 func (v *Verdict) MayGo() bool { return v.dated() && len(v.Keeps) == 0 }
 
-func (v *Verdict) dated() bool { return v.State.Unneeded() && !v.DueAt.IsZero() }
+func (v *Verdict) dated() bool { return !v.DueAt.IsZero() }
 
 // Reclaimable reports whether nobody needs it any more, though the policy or its daily limit may keep it.
 func (v *Verdict) Reclaimable() bool {

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 // The tag `stored` names a property, so Go names can change freely. A nested
 // struct's tag is a prefix: "Live" around "Bytes" gives LiveBytes.
 // Integers are Edm.Int64, times Edm.DateTime, and slices JSON in a string.
+// So is a struct whose tag ends in ",json".
 
 type property struct {
 	name  string
@@ -51,6 +53,7 @@ func schemaOf(t reflect.Type) *schema {
 func (s *schema) collect(t reflect.Type, prefix string, parent []int) {
 	for field := range t.Fields() {
 		tag, tagged := field.Tag.Lookup("stored")
+		tag, whole := strings.CutSuffix(tag, ",json")
 		name, index := prefix+tag, slices.Concat(parent, field.Index)
 		switch {
 		case !field.IsExported():
@@ -58,7 +61,7 @@ func (s *schema) collect(t reflect.Type, prefix string, parent []int) {
 			s.collect(field.Type, prefix, index)
 		case !tagged:
 			panic(fmt.Sprintf("tablestore: %v.%s has no stored tag", t, field.Name))
-		case field.Type.Kind() == reflect.Struct && field.Type != timeType:
+		case field.Type.Kind() == reflect.Struct && field.Type != timeType && !whole:
 			s.collect(field.Type, name, index)
 		default:
 			if s.byName[name] != nil {
@@ -118,14 +121,14 @@ func appendValue(body []byte, field reflect.Value) (_ []byte, edmType string) {
 		return append(strconv.AppendInt(append(body, '"'), field.Int(), 10), '"'), "Int64"
 	case reflect.Float64:
 		return strconv.AppendFloat(body, field.Float(), 'g', -1, 64), "Double"
-	case reflect.Struct:
-		at, _ := reflect.TypeAssert[time.Time](field)
-		if at.After(lastTime) {
-			at = lastTime
-		}
-		return append(at.UTC().AppendFormat(append(body, '"'), "2006-01-02T15:04:05.0000000Z"), '"'), "DateTime"
 	default:
-		if field.Type().Elem().Kind() == reflect.Uint8 {
+		if at, isTime := reflect.TypeAssert[time.Time](field); isTime {
+			if at.After(lastTime) {
+				at = lastTime
+			}
+			return append(at.UTC().AppendFormat(append(body, '"'), "2006-01-02T15:04:05.0000000Z"), '"'), "DateTime"
+		}
+		if isBytes(field) {
 			return append(base64.StdEncoding.AppendEncode(append(body, '"'), field.Bytes()), '"'), "Binary"
 		}
 		text, err := json.Marshal(field.Interface(), jsontext.AllowInvalidUTF8(true))
@@ -134,6 +137,10 @@ func appendValue(body []byte, field reflect.Value) (_ []byte, edmType string) {
 		}
 		return appendText(body, string(text)), ""
 	}
+}
+
+func isBytes(field reflect.Value) bool {
+	return field.Kind() == reflect.Slice && field.Type().Elem().Kind() == reflect.Uint8
 }
 
 func appendText(body []byte, text string) []byte {
@@ -206,13 +213,13 @@ func setValue(field reflect.Value, text string) error {
 		number, err := strconv.ParseFloat(text, 64)
 		field.SetFloat(number)
 		return err
-	case reflect.Struct:
-		at, err := time.Parse(time.RFC3339Nano, text)
-		target, _ := reflect.TypeAssert[*time.Time](field.Addr())
-		*target = at.UTC()
-		return err
 	default:
-		if field.Type().Elem().Kind() == reflect.Uint8 {
+		if target, isTime := reflect.TypeAssert[*time.Time](field.Addr()); isTime {
+			at, err := time.Parse(time.RFC3339Nano, text)
+			*target = at.UTC()
+			return err
+		}
+		if isBytes(field) {
 			data, err := base64.StdEncoding.DecodeString(text)
 			field.SetBytes(data)
 			return err

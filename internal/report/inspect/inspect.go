@@ -12,6 +12,7 @@ import (
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/cleanup"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -63,6 +64,8 @@ type inspection struct {
 	root   blobstore.Root
 	totals schema.Totals
 	stored map[string]classify.Stored
+	// oldestLogAt is when the oldest of the log's numbered files was written.
+	oldestLogAt time.Time
 	// storedAdds sums the live adds of the stored files.
 	storedAdds classify.Count
 	// These are nil without a readable log.
@@ -128,16 +131,18 @@ func (in *inspection) sources() evidence.Sources {
 }
 
 func (in *inspection) list(ctx context.Context, snapshot *delta.Snapshot, refusal *delta.Refusal) (err error) {
-	var blobs []blobstore.Blob
+	var blobs, directories []blobstore.Blob
 	for page, err := range in.root.Pages(ctx, blobstore.Query{}) {
 		if err != nil {
 			return err
 		}
-		blobs = append(blobs, page.Blobs...)
+		blobs, directories = append(blobs, page.Blobs...), append(directories, page.Directories...)
 	}
 	in.stored = make(map[string]classify.Stored, len(blobs))
 	for _, blob := range blobs {
-		in.stored[blob.Name] = job.Stored(blob)
+		if in.stored[blob.Name] = job.Stored(blob); strings.HasPrefix(blob.Name, delta.LogFolder+"/0") {
+			in.oldestLogAt = classify.Earliest(in.oldestLogAt, blob.WrittenAt)
+		}
 	}
 	if in.Streams == nil && in.StreamGrace > 0 {
 		if in.Streams, err = evidence.ListedStreams(ctx, in.root, blobs); err != nil {
@@ -147,6 +152,10 @@ func (in *inspection) list(ctx context.Context, snapshot *delta.Snapshot, refusa
 	in.totals, err = evidence.Count(ctx, in.sources(), snapshot, refusal, slices.Values(blobs))
 	in.totals.Names = in.totals.Names.With(schema.FromCatalog, in.Name)
 	in.supposeRetention()
+	if len(directories) > 0 {
+		folders := cleanup.FoldersOf(&in.totals.Layout, blobstore.Page{Blobs: blobs, Directories: directories})
+		in.totals.Clutter.EmptyFolders = int64(len(folders.MaybeEmpty))
+	}
 	return err
 }
 
@@ -186,7 +195,11 @@ func (in *inspection) gather(ctx context.Context, snapshot *delta.Snapshot) (err
 			t.Findings = t.Findings.With(schema.FromOthers, check.Blocker)
 		}
 	}
-	return nil
+	log, err := in.logs.FindExpiredLog(ctx, in.oldestLogAt)
+	if err == nil {
+		t.Clutter.ExpiredLog = log.Expired()
+	}
+	return err
 }
 
 // readPast reads commits from the newest back, until one has named each of those files.
