@@ -52,6 +52,14 @@ func (b *Partition) Waiting(ctx context.Context, clock classify.Clock, after str
 	return b.waiting(ctx, clock, after, 0)
 }
 
+// fewEntries take a query hardly longer than one does.
+const fewEntries = 32
+
+// WaitingDueFirst is [Partition.Waiting] for a caller who stops at the first entry that is not due.
+func (b *Partition) WaitingDueFirst(ctx context.Context, clock classify.Clock, after string) iter.Seq2[Entry, error] {
+	return b.waiting(ctx, clock, after, int(min(max(b.totals.Due.Files, 0)+fewEntries, tablestore.MaxPageSize)))
+}
+
 func (b *Partition) waiting(ctx context.Context, clock classify.Clock, after string, firstPage int) iter.Seq2[Entry, error] {
 	prefix := fmt.Sprintf("i%c", clock)
 	return b.entries(ctx, tablestore.Query{After: max(after, prefix), Before: prefix + "~", Limit: firstPage})

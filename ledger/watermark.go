@@ -88,7 +88,7 @@ func (b *Partition) readFallenDue(ctx context.Context, clock classify.Clock, now
 	if t.Removed.Files == 0 && (clock == classify.ByRetention || t.Orphan.Files == 0) {
 		return s, nil
 	}
-	for entry, err := range b.waiting(ctx, clock, t.Watermark(clock).Through, 1) {
+	for entry, err := range b.waiting(ctx, clock, t.Watermark(clock).Through, fewEntries) {
 		if err != nil {
 			return s, err
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
@@ -40,11 +41,15 @@ func (g *Gathered) checkTable(context.Context) error {
 func (g *Gathered) findWriters(ctx context.Context) error {
 	t := &g.Totals
 	known := t.Writers
+	top, err := g.topFolders(ctx)
+	if err != nil {
+		return err
+	}
 	for _, w := range [...]struct {
 		kind   classify.WriterKind
 		folder string
 	}{{classify.SparkSink, classify.SparkSinkFolder}, {classify.Hudi, classify.HudiFolder}, {classify.Iceberg, classify.IcebergFolder}} {
-		if t.Delta.IsUniForm(w.kind) {
+		if absent := top != nil && !top[w.folder]; absent || t.Delta.IsUniForm(w.kind) {
 			continue
 		}
 		for page, err := range g.Root.Pages(ctx, blobstore.Query{Prefix: w.folder}) {
@@ -60,6 +65,24 @@ func (g *Gathered) findWriters(ctx context.Context) error {
 		g.Repairs.Writers = t.Writers
 	}
 	return g.checkTable(ctx)
+}
+
+// topFolders returns the folders directly in the root if one short listing has them all, which
+// saves a listing for each writer, and otherwise nil. Only a partitioned table is worth the try.
+func (g *Gathered) topFolders(ctx context.Context) (map[string]bool, error) {
+	const short = 1000
+	if len(g.rows) == 0 || !strings.Contains(g.rows[0].Path, "=") {
+		return nil, nil
+	}
+	page, err := g.Root.List(ctx, blobstore.Query{Shallow: true, Limit: short})
+	if err != nil || page.Marker != "" {
+		return nil, err
+	}
+	top := map[string]bool{}
+	for _, folder := range page.Folders {
+		top[folder] = true
+	}
+	return top, nil
 }
 
 func (g *Gathered) paths() []string {
@@ -145,7 +168,7 @@ func (g *Gathered) readNewCommits(ctx context.Context) error {
 }
 
 func (g *Gathered) readOldest(ctx context.Context) error {
-	oldest, err := readOldest(ctx, g.Root, g.Snapshot, g.cutoff(), g.interest.Keep(g.Root.Table, g.Root.Table))
+	oldest, err := g.Snapshot.AsOf(ctx, g.cutoff(), g.interest.Keep(g.Root.Table, g.Root.Table))
 	if isRefusal(err) {
 		return unavailable(fmt.Sprintf("the oldest retained version cannot be read (%v)", err))
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
-	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -155,20 +154,6 @@ func (e *Logs) readPins(ctx context.Context) (err error) {
 
 // Pins returns the table's own pins, once they are read.
 func (e *Logs) Pins() Pins { return e.pins }
-
-// readOldest reads the newest version made by the cutoff, or the first after it that the log
-// can still rebuild. This ignores the writer's timestamps. The error may be a [*delta.Refusal].
-func readOldest(ctx context.Context, root blobstore.Root, latest *delta.Snapshot, cutoff time.Time, keep func(string) bool) (*delta.Snapshot, error) {
-	log, top := root.Log(), latest.Position.Version
-	version, err := log.VersionAt(ctx, cutoff, top)
-	if err == nil && version < top {
-		version, err = log.FirstReadable(ctx, version, top)
-	}
-	if err != nil || version < 0 || version == top {
-		return latest, err
-	}
-	return log.Read(ctx, delta.Query{Version: version, Near: top, Keep: keep})
-}
 
 func isRefusal(err error) bool {
 	_, refused := errors.AsType[*delta.Refusal](err)

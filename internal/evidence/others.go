@@ -188,7 +188,7 @@ func (e *Logs) readOther(ctx context.Context, other *other) error {
 		cutoff = time.Unix(0, 0)
 	}
 	e.needs.addSnapshot(root.Table, snapshot, cutoff, true)
-	if oldest, err := readOldest(ctx, root, snapshot, cutoff, keep); err == nil && oldest != snapshot {
+	if oldest, err := snapshot.AsOf(ctx, cutoff, keep); err == nil && oldest != snapshot {
 		e.needs.addSnapshot(root.Table, oldest, cutoff, false)
 	} else if err != nil && !isRefusal(err) { // its commits stand in for a version that is refused
 		return err

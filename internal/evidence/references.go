@@ -115,7 +115,7 @@ func ReadReferences(ctx context.Context, root blobstore.Root) (*Outside, error) 
 	}
 	latest, err := root.Log().Read(ctx, delta.Query{Version: -1, Keep: note})
 	if err == nil && latest.Checkpoint != "" { // which may have left out what earlier versions need
-		_, err = readOldest(ctx, root, latest, time.Unix(0, 0), note)
+		_, err = latest.AsOf(ctx, time.Unix(0, 0), note)
 	}
 	if err == nil {
 		outside.Through = latest.Position

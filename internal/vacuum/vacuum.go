@@ -216,7 +216,7 @@ func (r *run) candidates(ctx context.Context) (due []ledger.Entry, more bool, er
 	maxCandidates := r.Limits.OrDefault().Candidates
 	for _, clock := range classify.Clocks {
 		read := 0
-		for entry, err := range r.Partition.Waiting(ctx, clock, r.result.Through[clock]) {
+		for entry, err := range r.Partition.WaitingDueFirst(ctx, clock, r.result.Through[clock]) {
 			if err != nil {
 				return nil, false, err
 			}
