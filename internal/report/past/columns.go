@@ -2,6 +2,7 @@ package past
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -92,7 +93,8 @@ func (t *dataType) reads(old *dataType) bool {
 	}
 	for _, was := range old.Fields {
 		stays := func(f field) bool {
-			return f.Name == was.Name && f.storedName() == was.storedName() && (f.Nullable || !was.Nullable) && f.Type.reads(&was.Type)
+			sameColumn := f.Name == was.Name && f.storedName() == was.storedName()
+			return sameColumn && (f.Nullable || !was.Nullable) && f.Type.reads(&was.Type)
 		}
 		if !slices.ContainsFunc(t.Fields, stays) {
 			return false
@@ -123,6 +125,14 @@ func (t *dataType) decodes(old *dataType) bool {
 			return false
 		}
 	}
-	fits := t.Kind == old.Kind || slices.Contains(widenings[old.Kind], t.Kind)
+	fits := t.Kind == old.Kind || slices.Contains(widenings[old.Kind], t.Kind) || fitsDecimal(old.Kind, t.Kind)
 	return fits && t.Element.decodes(old.Element) && t.Key.decodes(old.Key) && t.Value.decodes(old.Value)
+}
+
+// fitsDecimal reports whether every value of the old kind is one of a decimal kind.
+func fitsDecimal(old, kind string) bool {
+	asDecimal := map[string]string{"byte": "decimal(10,0)", "short": "decimal(10,0)", "integer": "decimal(10,0)", "long": "decimal(20,0)"}
+	var oldPrecision, oldScale, precision, scale int
+	_, err := fmt.Sscanf(cmp.Or(asDecimal[old], old)+kind, "decimal(%d,%d)decimal(%d,%d)", &oldPrecision, &oldScale, &precision, &scale)
+	return err == nil && scale >= oldScale && precision-scale >= oldPrecision-oldScale
 }

@@ -273,8 +273,10 @@ func (in *inquiry) listDeleted() {
 func (in *inquiry) noteLimits(ctx context.Context) error {
 	in.Limits = append(in.Limits,
 		"This cannot see copies elsewhere: backups, replicas, exports, deep clones, downstream tables, and files that no commit names and that are newer than this version")
-	needsVacuum := func(f File) bool { return f.Obstacle != SoftDelete && f.Obstacle != Versioning }
-	if slices.ContainsFunc(in.Files, needsVacuum) {
+	awaitsVacuum := func(f File) bool {
+		return !slices.Contains([]Obstacle{SoftDelete, Versioning, Restored, DeletionVector}, f.Obstacle)
+	}
+	if slices.ContainsFunc(in.Files, awaitsVacuum) {
 		in.Outlook = in.cannotWait()
 	}
 	if in.foreign > 0 {

@@ -39,6 +39,7 @@ func TestTheChangeFeedStartsWhereSparkCan(t *testing.T) {
 		"alter id:integer n:integer e:string; append":                                                  0,
 		"alter id:integer n:long":                                                                      1,
 		"overwrite id:integer n:long; append":                                                          1,
+		"overwrite id:integer n:decimal(12,2); append":                                                 1,
 		"overwrite id:integer; append":                                                                 1,
 		"overwrite id:integer n:string; append":                                                        2,
 		"overwrite id:integer n:string":                                                                -1,

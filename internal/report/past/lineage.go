@@ -24,6 +24,8 @@ type trail struct {
 	live bool
 	// writtenIn is the version that brought it, or None if it is older than the log or came from another table.
 	writtenIn int64
+	// maskedRows is what its vector hid when it was last removed.
+	maskedRows int64
 	// deletedRows is how many of its rows a vector must hide for the deletes to stand, or allRows.
 	deletedRows int64
 	// holds means that it has deleted rows, whatever the asked version says of it.
@@ -104,13 +106,13 @@ type carried struct {
 	restoredIn int64
 	// replacesHolder means that one of the removed files has deleted rows.
 	replacesHolder bool
-	// deleted are the files from which it deletes rows.
-	deleted map[*trail]bool
+	// deleted has the files from which it deletes rows, as they were before.
+	deleted map[*trail]trail
 }
 
 // apply takes in a whole commit.
 func (l *lineage) apply(commit *delta.Commit) {
-	c := &carried{moved: new(rewrite), deleted: map[*trail]bool{}}
+	c := &carried{moved: new(rewrite), deleted: map[*trail]trail{}}
 	for _, remove := range commit.Removes {
 		l.remove(commit, remove, c)
 	}
@@ -132,14 +134,15 @@ func (l *lineage) remove(commit *delta.Commit, remove delta.Action, c *carried) 
 	if !known {
 		t.deletedRows = remove.MaskedRows
 	}
-	t.live, c.replacesHolder = false, c.replacesHolder || t.holds || t.deletedRows > 0
+	t.live, t.maskedRows = false, remove.MaskedRows
+	c.replacesHolder = c.replacesHolder || t.holds || t.deletedRows > 0
 	if !deletesRows(commit, remove) {
 		if commit.Operation != restoreOperation {
 			t.into, c.moved.sources, c.restoredIn = c.moved, append(c.moved.sources, t.from), max(c.restoredIn, t.restoredIn)
 		}
 		return
 	}
-	if c.deleted[t] = true; t.restoredIn > 0 {
+	if c.deleted[t] = *t; t.restoredIn > 0 {
 		t.restoredIn, l.redoneIn = 0, commit.Position.Version
 	}
 	if !l.isLater(commit) {
@@ -152,9 +155,14 @@ func (l *lineage) add(commit *delta.Commit, add delta.Action, c *carried) {
 	version, isRestore := commit.Position.Version, commit.Operation == restoreOperation
 	t, known := l.follow(add.Path)
 	said, named := l.asked.File(add.Path)
-	staysLive := !isRestore && (t.live || t.into == c.moved)
+	before, deletes := c.deleted[t]
+	if deletes && add.MaskedRows <= before.maskedRows { // it hides no more rows, so that remove deleted none
+		*t, deletes = before, false
+		t.live = true
+	}
+	staysLive := !isRestore && (t.live || t.into == c.moved) && add.MaskedRows >= t.deletedRows
 	switch removedBefore := isRestore || l.isLater(commit) && named && !said.Live(); {
-	case c.deleted[t]: // a vector hides the rows
+	case deletes: // a vector hides the rows
 		if !l.isLater(commit) {
 			t.deletedRows = add.MaskedRows
 		}

@@ -61,6 +61,8 @@ func TestErasureFollowsRowsThatComeBackOrAreCopied(t *testing.T) {
 		{undone + "; RESTORE -a +c", latest, ""},
 		{"WRITE +a; DELETE -a; WRITE +a", latest, "a:restored"},
 		{"WRITE +a; DELETE -a +a/2; RESTORE -a/2 +a", latest, "a:restored"},
+		{"WRITE +a; DELETE -a +a/2; CLONE -a/2 +a", latest, "a:restored"},
+		{"WRITE +a; DELETE -a +a/2; RESTORE -a/2 +a; DELETE -a +a/2", latest, "a:deletion-vector"},
 		{"WRITE +a; DELETE -a +a/1; DELETE -a/1 +a/2; RESTORE -a/2 +a/1; REORG -a/1 +b", latest, "b:restored"},
 		{"WRITE +a; DELETE -a +a/2; REORG -a/2 +b; RESTORE -b +a/2", 2, "a:deletion-vector"},
 		{"WRITE +a +b; OPTIMIZE -a +c; OPTIMIZE -b +d; DELETE -c +e; RESTORE -d -e +a +b", latest, "a:restored"},
