@@ -65,7 +65,7 @@ The drift of 1 table (9.0 GB) is unknown and left out, because the log cannot be
 	}
 	rows[0].ReclaimableFiles = 3
 	one := rowText(rows[0], settings.Prices{1}, since)
-	for _, text := range []string{"2.0 GB held", "Its owner is finance", "Its mode is dry-run", "found 3 files (3.0 MB) to delete"} {
+	for _, text := range []string{"2.0 GB held", "Its owner is finance", "found 3 files (3.0 MB) to delete"} {
 		if !strings.Contains(one, text) {
 			t.Errorf("it lacks %q:\n%s", text, one)
 		}

@@ -22,7 +22,7 @@ func rowText(row ledger.Row, prices settings.Prices, now time.Time) string {
 	if row.Owner != "" {
 		text += line("Its owner is %s.", row.Owner)
 	}
-	return text + sentences(format.Attention(row), "Its mode is "+row.VacuumMode, format.LastPlan(row))
+	return text + sentences(format.Attention(row), format.LastPlan(row))
 }
 
 // vacuumsText says what the app does with the tables and why, and how to reclaim by hand.
@@ -48,6 +48,12 @@ func figuresText(row ledger.Row, prices settings.Prices, now time.Time) string {
 	if row.Version >= 0 && row.DriftKnown {
 		out.WriteString(line("Version %d, retention %.6g hours. It costs an estimated %s a month, of which %s is for %s of drift.", row.Version, row.RetentionHours,
 			format.Dollars(bill.MonthlyCost(row, prices)), format.Dollars(bill.DriftCost(row, prices)), format.Size(row.DriftBytes)))
+	}
+	if !row.LastCommitAt.IsZero() {
+		out.WriteString(line("The last commit was on %s.", moment(row.LastCommitAt)))
+	}
+	if row.EmptyFolders > 0 {
+		out.WriteString(line("It has %s.", format.Count(row.EmptyFolders, "empty folder")))
 	}
 	out.WriteString(sentences(bill.BilledOf(row).Sentence()))
 	if row.ReclaimableFiles == 0 && !row.NextVacuumAt.IsZero() {
@@ -82,6 +88,7 @@ func statesText(row ledger.Row) string {
 		add("stored", row.PhysicalFiles, row.PhysicalBytes, "its drift is unknown")
 	}
 	add("log", row.LogFiles, row.LogBytes, "")
+	addIfAny("  expired", row.ExpiredLogFiles, row.ExpiredLogBytes, "past the log's retention")
 	addIfAny("missing", row.MissingFiles, row.MissingBytes, "needed, and not in storage")
 	addIfAny("held", row.HeldFiles, row.HeldBytes, "kept by a hold, a pin, a stream or a clone")
 	add("reclaimable", row.ReclaimableFiles, row.ReclaimableBytes, "")

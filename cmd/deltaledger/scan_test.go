@@ -68,6 +68,25 @@ func TestScanAFolderWithNoSettings(t *testing.T) {
 	s.says(3, "inspect ./lake", "`deltaledger scan ./lake`")
 }
 
+func TestTheVacuumThatAScanOffersSavesWhatItSays(t *testing.T) {
+	s := newShell(t)
+	lake := s.Container.Container
+	for _, name := range rig.Numbered("t", 11) {
+		s.dueTable(name, "dead.parquet")
+	}
+	s.says(0, "scan "+lake, "You can save nothing today")
+	s.says(2, "scan "+lake+" --retain soon", `--retain is "soon"`)
+	s.says(2, "scan "+lake+" --idle never", `--idle is "never"`)
+	text, _ := s.run(0, "scan", lake, "--retain", "0")
+	if strings.Count(text, "deltaledger vacuum") != 10 || !strings.Contains(text, "you could save 11 kB") || !strings.Contains(text, "in 1 smaller saving") {
+		t.Error(text)
+	}
+	saving := document[scan.Result](s, 0, "scan", lake, "--retain", "0").Savings[0]
+	if done := document[vacuumReport](s, 0, strings.Fields(saving.Action)[1:]...); done.DeletedBytes != saving.Bytes {
+		t.Errorf("%+v deleted %d bytes", saving, done.DeletedBytes)
+	}
+}
+
 func TestThePinThatAScanOffersRuns(t *testing.T) {
 	s := newShell(t).with(noFloor)
 	table := s.dueTable("orders", "unread.parquet")

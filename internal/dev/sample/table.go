@@ -65,7 +65,15 @@ func (t *table) commit(ago time.Duration, operation string, actions ...devlake.A
 
 // checkpoint is for a table that has removed nothing.
 func (t *table) checkpoint(ago time.Duration) {
-	rows := append([]devlake.Action{{Protocol: t.protocol}, {MetaData: t.meta}}, t.live...)
+	type row struct {
+		Add      *devlake.Add      `parquet:"add,optional"`
+		MetaData *devlake.MetaData `parquet:"metaData,optional"`
+		Protocol *devlake.Protocol `parquet:"protocol,optional"`
+	}
+	rows := []row{{Protocol: t.protocol}, {MetaData: t.meta}}
+	for _, live := range t.live {
+		rows = append(rows, row{Add: live.Add})
+	}
 	var file bytes.Buffer
 	t.err = cmp.Or(t.err, parquet.Write(&file, rows))
 	t.write(fmt.Sprintf("%s/_delta_log/%020d.checkpoint.parquet", t.path, t.version), ago, content{head: file.Bytes()})

@@ -5,8 +5,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -23,11 +25,14 @@ type Sum struct {
 
 	Shares format.Shares `json:"-"`
 	Billed Billed        `json:"-"`
+	// LastCommitAt is the newest of any of them.
+	LastCommitAt time.Time `json:"-"`
 }
 
 // Add counts a table in.
 func (s *Sum) Add(row ledger.Row, prices settings.Prices) {
 	s.Tables++
+	s.LastCommitAt = classify.Latest(s.LastCommitAt, row.LastCommitAt)
 	s.PhysicalBytes += row.PhysicalBytes
 	s.ReclaimedBytes += row.ReclaimedBytes
 	s.MonthlyCost += MonthlyCost(row, prices)

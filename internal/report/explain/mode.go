@@ -100,15 +100,33 @@ func AutomaticVacuums(orders *ledger.Orders, rows []ledger.Row) (sentences []str
 
 // Reclaim gives the command that deletes what is reclaimable in a table, unless that would be refused.
 func Reclaim(orders *ledger.Orders, row ledger.Row) string {
-	if row.ReclaimableFiles == 0 || orders.Forbids(row.Address(), false) != "" {
+	if row.Status != schema.StatusOK || row.ReclaimableFiles+row.ExpiredLogFiles == 0 || orders.Forbids(row.Address(), false) != "" {
 		return ""
 	}
-	return fmt.Sprintf("To reclaim %s now, run `deltaledger vacuum %s`", format.Size(row.ReclaimableBytes), schema.ShellQuote(row.Table))
+	return fmt.Sprintf("To reclaim %s now, run `deltaledger vacuum %s%s`", reclaimed(row), schema.ShellQuote(row.Table), logsFlag(row))
+}
+
+func reclaimed(row ledger.Row) string {
+	var parts []string
+	if row.ReclaimableFiles > 0 {
+		parts = append(parts, format.Size(row.ReclaimableBytes))
+	}
+	if row.ExpiredLogFiles > 0 {
+		parts = append(parts, format.Size(row.ExpiredLogBytes)+" of expired log files")
+	}
+	return strings.Join(parts, " and ")
+}
+
+func logsFlag(row ledger.Row) string {
+	if row.ExpiredLogFiles == 0 {
+		return ""
+	}
+	return " --logs"
 }
 
 // ReclaimMany is [Reclaim] for the container of the first table in which a command may delete something.
 func ReclaimMany(orders *ledger.Orders, rows []ledger.Row) string {
-	i := slices.IndexFunc(rows, func(row ledger.Row) bool { return Reclaim(orders, row) != "" })
+	i := slices.IndexFunc(rows, func(row ledger.Row) bool { return row.ReclaimableFiles > 0 && Reclaim(orders, row) != "" })
 	if i < 0 {
 		return ""
 	}

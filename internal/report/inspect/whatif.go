@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/verdict"
 )
 
@@ -17,6 +18,18 @@ type Breakdown struct {
 	// Iceberg is the foreign files that are Iceberg's metadata, and UniForm means that the table's own writers keep them.
 	Iceberg classify.Count
 	UniForm bool
+}
+
+// IcebergNote says which of the foreign bytes are Iceberg's, if any are.
+func (b Breakdown) IcebergNote() string {
+	if b.Iceberg.Files == 0 {
+		return ""
+	}
+	text := format.Size(b.Iceberg.Bytes) + " of its foreign files is Iceberg's metadata, in `metadata/`"
+	if b.UniForm {
+		text += ". UniForm writes it for Iceberg readers, so leave it in place"
+	}
+	return text
 }
 
 // supposeRetention applies [Options.Retain], which like a vacuum's --retain also replaces the floor.

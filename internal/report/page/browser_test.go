@@ -192,7 +192,7 @@ func TestBrowserOnAScan(t *testing.T) {
 	e := busyLake(r)
 	r.NewTable("sales/" + hostile).Write()
 	r.PutFiller("raw/clicks.csv", 900e6)
-	result, err := scan.Run(t.Context(), r.Root(""), scan.Options{Settings: e.Settings, Now: r.Now()})
+	result, err := scan.Run(t.Context(), r.Root(""), scan.Options{Settings: e.Settings, Now: r.Now(), Idle: 5 * rig.Day})
 	r.Must(err)
 	var html bytes.Buffer
 	r.Must(page.WriteScan(&html, hostile, result, e.Settings.Prices))
@@ -203,6 +203,9 @@ func TestBrowserOnAScan(t *testing.T) {
 	run(b, chromedp.Navigate("file://"+file))
 	if len(b.texts("#tables tbody")) != 5 || len(b.texts("#folders tbody")) != 4 || b.texts("#other h2")[0] != "900 MB in no table" || len(b.texts("a, img, form")) > 0 {
 		t.Errorf("the page is %s", b.texts("body"))
+	}
+	if savings, sentence := b.texts("#savings .tag"), b.texts("#sentence")[0]; !slices.Equal(savings, []string{"idle", "vacuum"}) || !strings.Contains(sentence, "finance/journal") {
+		t.Errorf("the savings are %q: %s", savings, sentence)
 	}
 	b.look("scan")
 }

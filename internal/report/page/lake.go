@@ -100,7 +100,7 @@ func (s *server) lakePage(ctx context.Context, query url.Values, body *bytes.Buf
 	if list.Grouped() {
 		view.listGroups(s.groups(list, rows, all))
 	} else {
-		view.listTables(rows, bill.SeveralAccounts(all), s.prices)
+		view.listTables(rows, all, s.prices)
 	}
 	return html, templates().ExecuteTemplate(body, "lake.html", view)
 }
@@ -159,7 +159,8 @@ func (v *lakeView) turn(lines int) (from, to int) {
 	return (v.Page - 1) * linesPerPage, min(v.Page*linesPerPage, lines)
 }
 
-func (v *lakeView) listTables(rows []ledger.Row, severalAccounts bool, prices settings.Prices) {
+func (v *lakeView) listTables(rows, all []ledger.Row, prices settings.Prices) {
+	severalAccounts, ownerOf := bill.SeveralAccounts(all), bill.ByOwner.For(all)
 	from, to := v.turn(len(rows))
 	severalModes := slices.ContainsFunc(rows, func(row ledger.Row) bool { return row.VacuumMode != rows[0].VacuumMode })
 	for _, row := range rows[from:to] {
@@ -169,7 +170,7 @@ func (v *lakeView) listTables(rows []ledger.Row, severalAccounts bool, prices se
 			line.Tags = append(line.Tags, row.Account)
 		}
 		if row.Owner != "" {
-			line.Tags = append(line.Tags, row.Owner)
+			line.Tags = append(line.Tags, ownerOf(row))
 		}
 		if severalModes && row.VacuumMode != "" && row.VacuumMode != string(schema.Delete) { // that tag would pass for a button
 			line.Tags = append(line.Tags, row.VacuumMode)

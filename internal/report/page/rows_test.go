@@ -41,6 +41,7 @@ func madeRows() []ledger.Row {
 	dry := row("lake/sales/returns", "sales", 5e9, 1e9)
 	dry.VacuumMode, dry.LogicalFiles = "dry-run", 5000
 	broken := ledger.Row{Account: "other", Table: "raw/a\"b\\c\nd", Status: "blocked", VacuumMode: "delete", Reason: "the log has a gap", PhysicalBytes: 70e9, ForeignBytes: 70e9, Attention: "blocked"}
+	failing.LastCommitAt, held.LastCommitAt, dry.LastCommitAt = failing.AttentionSince, failing.AttentionSince.AddDate(-1, 0, 0), failing.AttentionSince.AddDate(0, -1, 0)
 	return []ledger.Row{failing, held, dry, broken}
 }
 
@@ -81,6 +82,7 @@ func TestFiltersAndOrdersOfTheAPI(t *testing.T) {
 	for query, want := range map[string][]int64{
 		"":                                {4, 10, 6, 70},
 		"sort=Stored":                     {70, 10, 6, 4},
+		"sort=commit":                     {10, 6, 4, 70},
 		"status=BLOCKED":                  {10, 70},
 		"attention=1":                     {4, 70},
 		"attention=0&owner=sales":         {4, 6},

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/agnivade/levenshtein"
@@ -53,8 +54,15 @@ var orders = []order{
 		descending(func(g bill.Group) int64 { return g.PhysicalBytes })},
 	{"reclaimable", "Most reclaimable", descending(func(r ledger.Row) int64 { return r.ReclaimableBytes }),
 		descending(func(g bill.Group) int64 { return g.ReclaimableBytes })},
+	{"commit", "Oldest last commit", func(a, b ledger.Row) int { return oldestFirst(a.LastCommitAt, b.LastCommitAt) },
+		func(a, b bill.Group) int { return oldestFirst(a.LastCommitAt, b.LastCommitAt) }},
 	{"name", "Name", func(a, b ledger.Row) int { return cmp.Compare(cmp.Or(a.Name, a.Table), cmp.Or(b.Name, b.Table)) },
 		func(a, b bill.Group) int { return cmp.Compare(a.Group, b.Group) }},
+}
+
+// oldestFirst puts a time that is not known last.
+func oldestFirst(a, b time.Time) int {
+	return cmp.Or(cmp.Compare(oneIf(a.IsZero()), oneIf(b.IsZero())), a.Compare(b))
 }
 
 func ratioOf(sum bill.Sum) *float64 {

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/report/format"
@@ -21,9 +22,11 @@ var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"size": format.Size, "number": format.Number, "files": format.Files, "count": format.Count, "ratio": format.Ratio,
 		"dollars": format.Dollars, "moment": classify.Moment, "plain": format.Plain, "ifKnown": format.IfKnown,
-		"segments": segments, "spans": spans,
+		"date": date, "segments": segments, "spans": spans,
 	}).ParseFS(files, "*.html", "style.css"))
 })
+
+func date(t time.Time) string { return format.IfKnown(!t.IsZero(), t.UTC().Format(time.DateOnly)) }
 
 // span is a stretch of a sentence.
 type span struct {
@@ -57,15 +60,15 @@ type segment struct {
 // segments are the parts that are not empty.
 func segments(shares format.Shares) []segment {
 	parts := slices.DeleteFunc([]segment{
-		{Class: "live", Label: "Live", Meaning: "The current version needs it.", Bytes: shares.Live},
-		{Class: "waiting", Label: "Kept for time travel", Meaning: "Only older versions need it.", Bytes: shares.Waiting},
+		{Class: "live", Label: "Live", Meaning: "Needed by the current version.", Bytes: shares.Live},
+		{Class: "waiting", Label: "Time travel", Meaning: "Kept for older versions, until the retention ends.", Bytes: shares.Waiting},
 		{Class: "blocked", Label: "Blocked", Meaning: "Removed, in a table that cannot be vacuumed.", Bytes: shares.Blocked},
 		{Class: "held", Label: "Held", Meaning: "A hold, a pin, a stream or a clone keeps it.", Bytes: shares.Held},
-		{Class: "reclaimable", Label: "Reclaimable", Meaning: "A vacuum may delete it now.", Bytes: shares.Reclaimable},
+		{Class: "reclaimable", Label: "Reclaimable", Meaning: "Past the retention: a vacuum may delete it.", Bytes: shares.Reclaimable},
 		{Class: "orphan", Label: "Orphan", Meaning: "No commit names it, as after a failed write.", Bytes: shares.Orphan},
 		{Class: "foreign", Label: "Foreign", Meaning: "Not the table's own, so never deleted.", Bytes: shares.Foreign},
 		{Class: "unknown", Label: "Unknown", Meaning: "The table's log cannot be read.", Bytes: shares.Unknown},
-		{Class: "log", Label: "Log", Meaning: "The Delta log, which is in the cost.", Bytes: shares.Log},
+		{Class: "log", Label: "Log", Meaning: "The Delta log, which is billed too.", Bytes: shares.Log},
 		{Class: "outside", Label: "In no table", Meaning: "Other files, listed below.", Bytes: shares.Outside},
 	}, func(part segment) bool { return part.Bytes <= 0 })
 	var whole int64

@@ -18,6 +18,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/evidence/stream"
 	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/report/bill"
+	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/report/inspect"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/settings"
@@ -33,6 +34,8 @@ type Options struct {
 	Lake blobstore.Lake
 	// Retain, if given, judges as if it were every table's retention.
 	Retain *time.Duration
+	// Idle is how long a table has had no commit when it is called idle. Zero means [DefaultIdle].
+	Idle time.Duration
 	// Progress, if given, is called from one goroutine.
 	Progress job.Progress
 }
@@ -84,6 +87,7 @@ func Run(ctx context.Context, root blobstore.Root, options Options) (*Result, er
 	if result.Streams, err = s.streams(ctx); err != nil {
 		return nil, err
 	}
+	s.addSavings(ctx, result)
 	s.rank(result)
 	return result, nil
 }
@@ -148,7 +152,7 @@ func (s *scanner) name(prefix string) string {
 
 // sum takes the totals from the listing, and not from the tables' rows.
 func (s *scanner) sum(outside []plainFolder) *Result {
-	result := &Result{AsOf: s.Now.UTC(), Tables: []Table{}, Other: []Other{}}
+	result := &Result{AsOf: s.Now.UTC(), Retain: s.Retain, Tables: []Table{}, Other: []Other{}}
 	var all tally
 	for _, table := range s.tables {
 		all.add(table.listed)
@@ -165,7 +169,7 @@ func (s *scanner) sum(outside []plainFolder) *Result {
 
 func (s *scanner) rank(result *Result) {
 	for _, table := range s.tables {
-		result.Tables = append(result.Tables, Table{Row: table.Row, Refusal: table.Refusal, Advice: bill.Advice(table.Row)})
+		result.Tables = append(result.Tables, s.describe(table))
 	}
 	slices.SortFunc(result.Tables, func(a, b Table) int {
 		return cmp.Or(cmp.Compare(b.DriftBytes, a.DriftBytes), cmp.Compare(a.Table, b.Table))
@@ -177,4 +181,25 @@ func (s *scanner) rank(result *Result) {
 	result.DriftBytes, result.ReclaimableBytes, result.DriftCost = result.Sum.DriftBytes, result.Sum.ReclaimableBytes, result.Sum.DriftCost
 	slices.Sort(s.notes)
 	result.Notes = append(slices.Compact(s.notes), inspect.NoLedger)
+}
+
+func (s *scanner) describe(table *inspected) Table {
+	// Statements need a local table's whole path, and only the ledger knows who needs attention since when.
+	row := table.Row
+	if row.Attention = ""; s.local() {
+		row.Table = "/" + s.at(table.prefix).Path
+	}
+	if s.Retain != nil { // a what-if says nothing of how the table has been vacuumed
+		row.ReclaimableBytes = 0
+	}
+	described := Table{
+		Row: table.Row, Refusal: table.Refusal, Advice: bill.Advice(row), Costs: bill.CostsOf(row, s.Settings.Prices), Remarks: format.Remarks(row),
+	}
+	if text := table.breakdown.IcebergNote(); text != "" {
+		described.Advice = append(described.Advice, text)
+	}
+	for _, text := range described.Advice {
+		described.Remarks = append(described.Remarks, format.Remark{Text: text})
+	}
+	return described
 }
