@@ -246,7 +246,7 @@ func (t *Totals) FinishFullScan(now time.Time, progress ScanProgress, expiredLog
 	t.Warn(cmp.Or(progress.StreamBehind, Warning{Code: StreamBehind}))
 	t.ResetWatermarks()
 	t.Warn(progress.Undated.Warning(t.Table))
-	if progress.Undated.Older > 0 && t.Layout.NoteFirstFile(progress.FirstFileAt) {
+	if t.Layout.NoteFirstFile(progress.FirstFileAt) && t.Foreign.Files > 0 { // which may no longer be older than the table
 		t.Request(PendingWork{Relist: true}, 0)
 	}
 }

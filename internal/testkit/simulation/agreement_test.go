@@ -227,10 +227,18 @@ func (in inquiry) compareInspect(table address.Table, files []verdict.Finding, e
 	in.Must(err)
 	for _, file := range slices.Concat(files, report.Files) {
 		listed, inspected := find(files, file.Path), find(report.Files, file.Path)
-		// The ledger looks for an earlier birth only once that would free a file.
-		bornEarlier := listed.KeptBy == classify.KeptAsOlder && inspected.State == classify.Orphan && inspected.EligibleAt.IsZero()
-		if !bornEarlier && !excused(file.Path) {
+		if !excused(file.Path) {
 			in.same(table, "inspect", listed, inspected)
 		}
+	}
+	clutter := func(row ledger.Row) [3]int64 {
+		return [...]int64{row.ExpiredLogFiles, row.ExpiredLogBytes, row.EmptyFolders}
+	}
+	if len(options.Streams) > 0 { // which the search may have found after the listing that counted
+		_, err = in.engine.Sync(context.Background(), table, job.Silent)
+		in.Must(err)
+	}
+	if row := in.Row(table); clutter(row) != clutter(report.Row) && !excused("") {
+		in.Fatalf("%s: of expired log files, their bytes and empty folders, the ledger counts %v and inspect %v", table, clutter(row), clutter(report.Row))
 	}
 }

@@ -22,7 +22,7 @@ func (w *world) runManually(kind, place string, n int) {
 		var err error
 		switch kind {
 		case "dry run", "vacuum":
-			_, err = in.Vacuum(ctx, table, engine.Request{Options: vacuum.Options{Delete: kind == "vacuum"}})
+			_, err = in.Vacuum(ctx, table, engine.Request{Options: vacuum.Options{Delete: kind == "vacuum", Cleanup: in.Settings.Cleanup}})
 		case "rebuild":
 			err = in.Rebuild(ctx, []address.Table{table}, job.Silent)
 		case "forget":

@@ -123,7 +123,9 @@ func (t *table) removing(adds []devlake.Add) (actions []devlake.Action) {
 func (w *world) newTable(place string, sparkStyle bool) *table {
 	t := &table{Table: w.NewTable(place), vectors: map[string]string{}, omitted: map[string]bool{}, datedAhead: fileSet{}, record: record{through: -1, lostRows: map[string]bool{}}}
 	t.Meta.PartitionColumns, t.ids = []string{"p"}, []string{t.Meta.ID}
-	w.clearUnreadable(place)
+	if w.clearUnreadable(place); w.Cleanup {
+		t.Meta.Configuration["delta.logRetentionDuration"] = fmt.Sprintf("interval %d hours", logRetention/time.Hour)
+	}
 	if sparkStyle {
 		t.Publish = w.publishByRename
 	}

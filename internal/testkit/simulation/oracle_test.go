@@ -30,10 +30,12 @@ func (w *world) judgeDelete(blob blobstore.Blob) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.trace("the vacuum of", w.vacuum.place, "deleted", blob.Name)
-	w.deleted.Add(1, blob.Bytes)
 	w.deletedAt[w.vacuum.place] = append(w.deletedAt[w.vacuum.place], time.Now())
-	w.Raise(func(r *devlake.Raiser) devlake.Event { return r.Deleted(blob.Name, time.Now()) })
-	objections := []string{w.objection(blob)}
+	objections := []string{w.objection(blob), w.objectionByKind(blob)}
+	if !strings.HasSuffix(blob.Name, "/") {
+		w.deleted.Add(1, blob.Bytes)
+		w.Raise(func(r *devlake.Raiser) devlake.Event { return r.Deleted(blob.Name, time.Now()) })
+	}
 	for _, place := range places {
 		if t := w.tables[place]; t != nil {
 			objections = append(objections, w.objectionOf(t, blob))
@@ -45,16 +47,31 @@ func (w *world) judgeDelete(blob blobstore.Blob) {
 	}
 }
 
+func isData(name string) bool {
+	return strings.Contains(name, "/part-") || strings.Contains(name, "/deletion_vector_")
+}
+
+// objectionByKind says why a data file, a log file or a folder may not go.
+func (w *world) objectionByKind(blob blobstore.Blob) string {
+	switch name := blob.Name; {
+	case w.Cleanup && strings.HasSuffix(name, "/"):
+		return w.judgeFolderDelete(blob)
+	case w.Cleanup && strings.Contains(name, "/_delta_log/"):
+		return w.judgeLogDelete(blob)
+	case !isData(name):
+		return "which no table wrote"
+	case time.Since(blob.WrittenAt) < w.floorOf(w.vacuum.place, raceWindow):
+		return "which is younger than the floor"
+	}
+	return ""
+}
+
 // objection says why the table that is being vacuumed may not delete a blob, whoever needs it.
 func (w *world) objection(blob blobstore.Blob) string {
 	place, name := w.vacuum.place, blob.Name
 	switch {
 	case !strings.HasPrefix(name, place+"/"):
 		return "which is outside its root"
-	case !strings.Contains(name, "/part-") && !strings.Contains(name, "/deletion_vector_"):
-		return "which no table wrote"
-	case time.Since(blob.WrittenAt) < w.floorOf(place, raceWindow):
-		return "which is younger than the floor"
 	case len(w.binding(schema.HoldOrder, place, raceWindow)) > 0:
 		return "though the table is on hold"
 	case len(w.binding(ordersLost, place, raceWindow)) > 0:
@@ -70,7 +87,7 @@ func (w *world) objection(blob blobstore.Blob) string {
 			return "though the policy asks for a dry run"
 		case policy.maxFiles > 0 && today > policy.maxFiles:
 			return "beyond the day's limit"
-		case policy.keepOrphans && t != nil && !slices.ContainsFunc(t.versions, func(v version) bool { return t.has(v.names, name) }):
+		case policy.keepOrphans && isData(name) && t != nil && !slices.ContainsFunc(t.versions, func(v version) bool { return t.has(v.names, name) }):
 			return "though the policy keeps orphans"
 		}
 	}

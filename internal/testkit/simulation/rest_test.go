@@ -48,8 +48,13 @@ func (w *world) checkAtRest() {
 	w.finished = true
 	time.Sleep(200 * rig.Day)
 	w.relistAll()
+	if w.Cleanup && w.Hierarchical { // for the folders that this has emptied
+		time.Sleep(time.Second)
+		w.relistAll()
+	}
 	w.checkFigures()
 	for _, t := range w.tables {
+		w.checkCleanedUp(t)
 		w.freeStuckFiles(t)
 		w.checkSweptClean(t)
 	}
@@ -226,7 +231,8 @@ func (w *world) checkReclaimed(reclaimed classify.Count) {
 		reclaimed = classify.Count{}
 		for row, err := range tablestore.Scan(context.Background(), w.Store(w.LedgerName+"Audit"), tablestore.Query{}) {
 			w.Must(err)
-			if entry, _ := tablestore.Decode[schema.Audit](row.Body); entry.Outcome == schema.Deleted || entry.Outcome == schema.Pending && w.totalsLost {
+			entry, _ := tablestore.Decode[schema.Audit](row.Body)
+			if went := entry.Outcome == schema.Deleted || entry.Outcome == schema.Pending && w.totalsLost; went && entry.State != classify.Folder {
 				reclaimed.Add(1, entry.Bytes)
 			}
 		}

@@ -99,6 +99,7 @@ var themes = map[string]*rapid.Generator[[]step]{
 	"replaces": stepsAbout([]string{"a", "a", "b"}, "replace", "replace", "change schema", "replace by clone", "expire log", "pin", "days", "catch up"),
 	"unasked":  stepsAbout([]string{"a", "a", "b"}, "unannounced clone", "batch", "batch", "overwrite", "overwrite", "land", "vacuum", "days", "days", "catch up"),
 	"moves":    stepsAbout([]string{"a", "b", "c d"}, "rename", "rename", "drop", "hold", "pin", "clone", "replace", "overwrite", "days", "catch up"),
+	"cleanup":  stepsAbout([]string{"a", "a", "b"}, "overwrite", "checkpoint", "checkpoint", "pin", "batch", "clone", "vacuum", "days", "days", "scan"),
 	"scans":    stepsAbout([]string{"b"}, "overwrite", "delete", "restore", "scan", "pin", "checkpoint", "lose rows", "lose rows", "lose table", "days", "work"),
 }
 
@@ -124,7 +125,8 @@ var anyConditions = rapid.Custom(func(t *rapid.T) conditions {
 		},
 		Relist:   uniform([]time.Duration{0, 0, rig.Day}).Draw(t, "relist"),
 		Discover: bit.Draw(t, "discover"),
-		Before:   uniform([]int{0, 0, 5, 10}).Draw(t, "before"),
+		Cleanup:  bit.Draw(t, "cleanup"), Hierarchical: bit.Draw(t, "hierarchical"),
+		Before: uniform([]int{0, 0, 5, 10}).Draw(t, "before"),
 	}
 })
 
@@ -140,6 +142,7 @@ func TestHistories(t *testing.T) {
 	reached := map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		conditions, theme := anyConditions.Draw(t, "conditions"), cmp.Or(*onlyTheme, anyTheme.Draw(t, "theme"))
+		conditions.Cleanup = conditions.Cleanup || theme == "cleanup"
 		var history []step
 		switch {
 		case theme == months:

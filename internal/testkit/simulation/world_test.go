@@ -83,6 +83,8 @@ type conditions struct {
 	FloorDays  int
 	Limits     job.Limits
 	Discover   bool
+	// Cleanup turns on VACUUM_LOGS and VACUUM_FOLDERS.
+	Cleanup, Hierarchical bool
 	// Relist is RELIST_INTERVAL. With 0 no relist comes by itself, which would hide what events got wrong.
 	Relist time.Duration
 	// Before is how many steps come before the product is installed.
@@ -119,6 +121,7 @@ func newWorld(t tester, c conditions) *world {
 	}
 	r.Jitter = func(limit time.Duration) time.Duration { return time.Duration(w.chance(0, "jitter") * float64(limit)) }
 	memory.Blobs.PageSize, memory.Blobs.BeforeDelete = c.PageSize, w.judgeDelete
+	memory.Blobs.Hierarchical = c.Hierarchical
 	memory.Tables.AfterTransact = w.judgeTransaction
 	return w
 }
@@ -147,6 +150,9 @@ func (w *world) settings() settings.Text {
 	text := settings.Text{Mode: "delete", MinRetention: w.floor.String(), OrphanGrace: grace.String(), VacuumInterval: "0", RelistInterval: "5000d", AuditRetention: "5000d"}
 	if w.Relist > 0 {
 		text.RelistInterval = w.Relist.String()
+	}
+	if w.Cleanup {
+		text.Logs, text.Folders = "true", "true"
 	}
 	if w.Discover {
 		text.Discover = "lake"
