@@ -66,7 +66,7 @@ func (c *applyCommand) Run(ctx context.Context) error {
 	}
 	plan, err := planfile.Read(file)
 	if errors.Is(err, planfile.ErrDamaged) {
-		return &vacuum.Refusal{Reason: fmt.Sprintf("%s is damaged or is no plan, so nothing was deleted: %v", c.File, err)}
+		return &vacuum.Refusal{Reason: fmt.Sprintf("%s is damaged or is not a plan, so nothing was deleted: %v", c.File, err)}
 	}
 	if err != nil {
 		return err
@@ -118,7 +118,7 @@ func whyKept(table engine.Applied) string {
 	return strings.Join(causes, "; ")
 }
 
-// shortfall is nil if only holds, the policy and the files' own verdicts kept anything, since those need nobody.
+// shortfall is nil if only holds, the policy and the files' own verdicts kept anything, since nobody has to act on those.
 func (r applyReport) shortfall(tables []engine.Applied) error {
 	var runs, refused []engine.TableRun
 	for _, table := range tables {

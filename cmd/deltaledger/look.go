@@ -102,7 +102,13 @@ func (c *filesCommand) Run(ctx context.Context) error {
 		return err
 	}
 	files, notes, err := explain.Files(ctx, e.Deps, partition, func(f verdict.Finding) bool {
-		return state == "" || state == f.State || state == reclaimable && f.Reclaimable || state == held && f.Held
+		switch state {
+		case reclaimable:
+			return f.Reclaimable
+		case held:
+			return f.Held
+		}
+		return state == "" || state == f.State
 	})
 	if err != nil {
 		return err
@@ -119,7 +125,7 @@ type historyCommand struct {
 	tableArgument
 	Limit int       `default:"1000" help:"The most deleted files to show, newest first; 0 for all."`
 	Since time.Time `past:"" placeholder:"TIME" help:"Show only what happened since then."`
-	Audit bool      `help:"Show only the deleted files. With --csv, this chooses them over the sizes."`
+	Audit bool      `help:"Show only the deleted files. Without it, --csv gives the sizes."`
 	output
 }
 

@@ -29,8 +29,8 @@ var version string
 
 type commands struct {
 	Scan    scanCommand    `cmd:"" group:"Start here" help:"Show what a folder or container stores, and what you can save. Needs no ledger, and writes nothing."`
-	Inspect inspectCommand `cmd:"" group:"Start here" help:"Show a table's figures from its log and a listing. Needs no ledger, and writes nothing."`
-	Drift   driftCommand   `cmd:"" group:"Start here" help:"Show the ledger: all tables, most drift first, or one."`
+	Inspect inspectCommand `cmd:"" group:"Start here" help:"Show what one table stores, and how much of it can go. Needs no ledger, and writes nothing."`
+	Drift   driftCommand   `cmd:"" group:"Start here" help:"Show the ledger: what each table stores beyond its current version."`
 	Vacuum  vacuumCommand  `cmd:"" group:"Start here" help:"Delete a table's expired files now, whatever VACUUM_MODE says."`
 	Hold    holdCommand    `cmd:"" group:"Start here" help:"Block every vacuum of a table, or of all that match."`
 
@@ -38,7 +38,7 @@ type commands struct {
 	Apply applyCommand `cmd:"" group:"Many tables" help:"Delete the files of a plan, and no others."`
 	Audit auditCommand `cmd:"" group:"Many tables" help:"Show who deleted what, over all tables."`
 
-	Files   filesCommand   `cmd:"" group:"Look closer" help:"List a table's files, or write those that are due as a Spark inventory."`
+	Files   filesCommand   `cmd:"" group:"Look closer" help:"List a table's files and what keeps each, or write a Spark inventory."`
 	Why     whyCommand     `cmd:"" group:"Look closer" help:"Say who deleted a file and how it comes back, or why it is still there."`
 	History historyCommand `cmd:"" group:"Look closer" help:"Show a table's size over time, and the files deleted from it."`
 	Report  reportCommand  `cmd:"" group:"Look closer" help:"Sum the ledger and its cost by owner, container or folder, now or for a past month."`
@@ -52,21 +52,23 @@ type commands struct {
 	Undelete undeleteCommand `cmd:"" group:"The past" help:"Bring deleted files back from soft delete or versioning."`
 	Erasure  erasureCommand  `cmd:"" group:"The past" help:"Check that deleted rows are physically gone, and list the files that still hold them."`
 
-	Sync    syncCommand    `cmd:"" group:"Look after the ledger" help:"Find the tables under a prefix, and adopt or relist them. Never deletes."`
+	Sync    syncCommand    `cmd:"" group:"Look after the ledger" help:"Find the tables under a prefix, and add or update them in the ledger. Never deletes."`
 	Doctor  doctorCommand  `cmd:"" group:"Look after the ledger" help:"Check settings, reach and rights, and say what to fix."`
-	Rebuild rebuildCommand `cmd:"" group:"Look after the ledger" help:"Make the ledger's derived rows anew from storage."`
+	Rebuild rebuildCommand `cmd:"" group:"Look after the ledger" help:"Count tables again from storage, if the ledger looks wrong."`
 	Forget  forgetCommand  `cmd:"" group:"Look after the ledger" help:"Remove a dropped table from the ledger."`
 
 	Sample     sampleCommand     `cmd:"" group:"Run" help:"Write a sample lake to a folder on this machine, to try scan on."`
 	Demo       demoCommand       `cmd:"" group:"Run" help:"Play the OPTIMIZE story on a throw-away Azurite."`
 	Dev        devCommand        `cmd:"" group:"Run" help:"Turn changes in Azurite into events, for func start or for the handler alone."`
-	Serve      serveCommand      `cmd:"" group:"Run" help:"Be the custom handler. The Functions host runs this."`
+	Serve      serveCommand      `cmd:"" group:"Run" help:"Run as the app. The Azure Functions host starts this."`
 	Completion completionCommand `cmd:"" group:"Run" help:"Print the line that turns on completion in bash, zsh or fish."`
 }
 
 const description = `Shows what Delta tables really store on Azure, and vacuums them safely.
 
-TABLE is container/path, an abfss://, wasbs:// or https:// URL, or with CATALOG a name. Settings come from the environment, then from local.settings.json.
+Drift is what a table stores beyond its current version. The ledger is deltaledger's record of each table's files, kept in Table Storage.
+
+TABLE is container/path, an abfss://, wasbs:// or https:// URL, or a catalog name if CATALOG is set. Settings come from the environment, then from local.settings.json.
 
 Examples:
 
@@ -108,7 +110,7 @@ func main() {
 	} else if _, refused := errors.AsType[*vacuum.Refusal](err); refused {
 		status, message = exitRefused, "refused: "+message
 	} else if ctx.Err() != nil {
-		message = "interrupted; what was done is recorded, and the same command takes up the rest"
+		message = "interrupted; what was done is recorded, so run the same command again to finish"
 	}
 	fmt.Fprintln(os.Stderr, "deltaledger:", format.Plain(strings.ReplaceAll(message, "\n", "; ")))
 	os.Exit(status)
@@ -133,7 +135,7 @@ func run(ctx context.Context, args []string) error {
 	}
 	parsed, err := parser.Parse(args)
 	if err != nil {
-		// It is no flag of the parser's, since some commands have a --version of their own.
+		// The parser has no such flag, since some commands have a --version of their own.
 		if slices.Contains(args, "--version") && (args[0] == "--version" || strings.Contains(err.Error(), "unknown flag --version")) {
 			fmt.Println("deltaledger", version)
 			return nil

@@ -24,7 +24,7 @@ import (
 type planCommand struct {
 	Tables     string `arg:"" predictor:"table" help:"container, container/prefix, or a glob."`
 	Out        string `placeholder:"FILE" help:"Write every path to this file, for apply."`
-	OlderFiles bool   `help:"Also plan what vacuum --older-files takes."`
+	OlderFiles bool   `help:"Also include the files that vacuum --older-files deletes."`
 	cleanupFlags
 	output
 }
@@ -181,7 +181,7 @@ func (r planReport) text(c *planCommand, prices settings.Prices) string {
 		text += line("Of that, %s is in tables where the policy or VACUUM_EXCLUDE allows no delete today.", format.Size(r.forbiddenBytes))
 	}
 	if r.PlannedFiles > 0 {
-		text += sentences("Time travel to the versions that need these files ends with them", bill.PricesText(prices, bill.Billed{}))
+		text += sentences("Once they are deleted, the old versions that need them can no longer be read", bill.PricesText(prices, bill.Billed{}))
 	}
 	if text += line("Digest: %s", r.Digest); c.Out == "" {
 		return text + "Nothing was deleted. --out FILE writes the plan for `deltaledger apply`.\n"
@@ -204,7 +204,7 @@ func isRefusal(err error) bool {
 	return refused
 }
 
-// failedTables counts the tables whose error is no refusal.
+// failedTables counts the tables whose error is not a refusal.
 func failedTables(runs []engine.TableRun) error {
 	failed := slices.DeleteFunc(slices.Clone(runs), func(run engine.TableRun) bool { return run.Err == nil || isRefusal(run.Err) })
 	if len(failed) == 0 {
@@ -213,7 +213,7 @@ func failedTables(runs []engine.TableRun) error {
 	return fmt.Errorf("%s failed, such as %s: %w", format.Count(int64(len(failed)), "table"), failed[0].Row.Table, failed[0].Err)
 }
 
-// incompleteSearch returns the refusal of a table whose container could not be searched, since that is no fault of the table.
+// incompleteSearch returns the refusal of a table whose container could not be searched, since the table is not at fault.
 func incompleteSearch(runs []engine.TableRun) error {
 	for _, run := range runs {
 		if isRefusal(run.Err) && schema.HasCode(run.Row.Attention, schema.SearchIncomplete) {

@@ -16,8 +16,8 @@ import (
 
 type undeleteCommand struct {
 	tableArgument
-	Version *int64    `xor:"what" placeholder:"V" help:"Bring back what this version lacks, its log included, and not the current one."`
-	Since   time.Time `past:"" xor:"what" placeholder:"TIME" help:"Bring back all that deltaledger deleted since then, and the log files that anybody did."`
+	Version *int64    `xor:"what" placeholder:"V" help:"Bring back what this version lacks, its log included. The default is the latest."`
+	Since   time.Time `past:"" xor:"what" placeholder:"TIME" help:"Bring back all that deltaledger deleted since then, and any log file deleted since."`
 	DryRun  bool      `help:"List what can come back, and change nothing."`
 	output
 }
@@ -58,7 +58,7 @@ func (c *undeleteCommand) Run(ctx context.Context) error {
 	result, failure := e.Undelete(ctx, table, engine.UndeleteRequest{Version: c.Version, Since: c.Since, DryRun: c.DryRun, By: order.By, Progress: bar.update})
 	bar.clear()
 	if failure != nil && result.Pin != "" {
-		failure = fmt.Errorf("%w; the pin %q stands, and the same command takes up the rest", failure, result.Pin)
+		failure = fmt.Errorf("%w; the pin %q is in force, so run the same command again to finish", failure, result.Pin)
 	}
 	restored := result.Count(schema.Restored)
 	if failure != nil && (restored.Files == 0 || ctx.Err() != nil) {

@@ -24,9 +24,9 @@ import (
 type vacuumCommand struct {
 	tableArgument
 	DryRun           bool      `help:"List what would be deleted, and delete nothing."`
-	Retain           *string   `placeholder:"D" help:"Replace the retention in force, such as 30d. The orphan grace still holds."`
+	Retain           *string   `placeholder:"D" help:"Use this retention instead, such as 30d. Orphans still wait for VACUUM_ORPHAN_GRACE."`
 	NoRetentionCheck bool      `help:"Allow a --retain shorter than the retention in force."`
-	OlderFiles       bool      `help:"Also delete would-be orphans that are kept only for being older than the table, and removed files whose deletionTimestamp lies in the future."`
+	OlderFiles       bool      `help:"Also delete files that only an odd date keeps: orphans older than the table, and removals dated in the future."`
 	AsOf             time.Time `placeholder:"TIME" help:"With --dry-run: plan for this time."`
 	cleanupFlags
 	output
@@ -55,7 +55,7 @@ type vacuumReport struct {
 	OldestAfterVacuum *int64 `json:",omitzero"`
 	Refused           bool
 	Files             []vacuum.File
-	// Held are files that the ledger took for due, and that were not planned.
+	// Held are files that the ledger listed as due, and that something keeps.
 	Held []vacuum.File
 	Lost []string `json:",omitzero"`
 	// Warnings are doubtful settings, and what could not be checked.
@@ -167,7 +167,7 @@ func (r *vacuumReport) conclude(result vacuum.Result, failure error) {
 	case result.Stopped != "":
 		r.Summary = "Nothing was deleted"
 	case r.RemovedFiles+r.OrphanFiles == 0:
-		r.Summary = "Nothing to delete: the table has no removed or orphan file, until an overwrite, DELETE or OPTIMIZE leaves one"
+		r.Summary = "Nothing to delete: the table has no removed or orphan file; an overwrite, DELETE or OPTIMIZE leaves those"
 	case result.Kept.Files > 0:
 		r.Summary = fmt.Sprintf("Nothing to delete: all that is past the retention is kept (%s, %s)", format.Files(result.Kept.Files), format.Size(result.Kept.Bytes))
 	case !result.NextDue.IsZero():

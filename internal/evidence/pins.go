@@ -230,7 +230,7 @@ func (p *Pin) risk(ctx context.Context, root blobstore.Root, facts schema.Delta,
 	readable, err := root.Log().FirstReadable(ctx, p.From, facts.Version())
 	if err != nil || readable != p.From {
 		return schema.Warning{From: now, Text: fmt.Sprintf("%s keeps its files, but the log has been cleaned up, so version %d can no longer be read; "+
-			"restore the log, or run `%s`", p, p.From, p.Release())}, err
+			"`deltaledger undelete %s --version %[2]d` may bring the log back, and `%[4]s` ends the pin", p, p.From, schema.ShellQuote(p.Tables), p.Release())}, err
 	}
 	name := commitName(next)
 	found, err := root.Look(ctx, []string{name})

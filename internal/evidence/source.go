@@ -13,7 +13,7 @@ import (
 
 // SourceLost is the blocker of a clone that needs a file which another table's folder lacks.
 func SourceLost(clone, file address.Table) schema.Blocker {
-	name, remedy := "/"+file.Path, "restore them there, or run `FSCK REPAIR TABLE "+clone.SQL()+";`"
+	name, remedy := "/"+file.Path, "restore them there, or in Databricks run `FSCK REPAIR TABLE "+clone.SQL()+";`"
 	if clone.Account != "" {
 		name, remedy = file.String(), fmt.Sprintf("%s, and then `deltaledger sync %s`", remedy, schema.ShellQuote(clone.String()))
 	}

@@ -42,7 +42,7 @@ func (t Totals) Status(now time.Time) (status, reason string) {
 	return StatusOK, reason
 }
 
-const noLog = "no commit or checkpoint is left, as when a table is dropped, so nothing here is deleted; restore the log, or remove the folder yourself if no other table needs its files"
+const noLog = "no commit or checkpoint is left, as when a table is dropped, so nothing here is deleted; `deltaledger undelete` may restore the log, or remove the folder yourself if no other table needs its files"
 
 // Failing reports whether the table's jobs keep failing or dying.
 func (t Totals) Failing() bool { return t.Failures >= 3 || t.Deaths >= maxDeaths }

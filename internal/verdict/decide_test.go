@@ -228,7 +228,7 @@ func TestADeleteNeedsEveryCheckProved(t *testing.T) {
 			if v.MayGo() != hasStandIn || (f.KeptBy == classify.KeptByBlocker) == hasStandIn || !strings.Contains(f.Reason, "the read failed") {
 				t.Errorf("with %s at %d, got %+v", name, proof, f)
 			}
-			if hasStandIn && !strings.Contains(f.Reason, "stands in") {
+			if hasStandIn && !strings.Contains(f.Reason, "commit's time alone") {
 				t.Errorf("%q does not say what stands in for the oldest version", f.Reason)
 			}
 		}

@@ -20,7 +20,7 @@ type Finding struct {
 	Held bool `json:"-"`
 }
 
-// Finding puts the verdict into words. No other code does, and none reads them.
+// Finding puts the verdict into words. Only this file does that, and no code may parse them.
 func (v *Verdict) Finding() Finding {
 	f := Finding{Path: v.File.Path, Bytes: v.File.BytesIn(v.State), State: v.State, Reclaimable: v.Reclaimable(), Reason: v.origin(), KeptBy: v.Keep.By}
 	f.Held = v.held()
@@ -44,7 +44,7 @@ func (v *Verdict) origin() string {
 	f := v.File
 	switch {
 	case v.State == classify.Live && !f.Needed():
-		return "the current version needs it under another name, such as a mount's"
+		return "the current version needs it, under another path such as a mount's"
 	case v.State == classify.Live:
 		return "the current version needs it"
 	case v.State == classify.Missing:
@@ -103,7 +103,7 @@ func (v *Verdict) outlook() string {
 	case v.File.Failure != "":
 		return "its last delete failed: " + v.File.Failure
 	case v.StandIn != "":
-		return "retention has passed by its commit's time, which stands in for a check that is unavailable: " + v.StandIn
+		return "retention has passed, going by its commit's time alone, since " + v.StandIn
 	}
 	return "retention has passed"
 }
@@ -121,7 +121,7 @@ func Explain(keep classify.Keep) string {
 	case by == classify.KeptByLimit && keep.Until.IsZero():
 		return "kept because it is larger than the policy's maxDeleteBytesPerDay"
 	case by == classify.KeptByLimit:
-		return "kept until " + until + " because the policy's limit for 24 hours is spent"
+		return "kept until " + until + " because the policy's daily limit is used up"
 	case keep.Who != "":
 		return "kept because " + keep.Who + " needs it"
 	case by == classify.KeptByUnknownPast:

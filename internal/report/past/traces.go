@@ -1,6 +1,7 @@
 package past
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,12 +10,14 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/cleanup"
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
@@ -128,7 +131,7 @@ func (in *inquiry) searchLog(ctx context.Context) error {
 			case err != nil && !errors.Is(err, fs.ErrNotExist):
 				return err
 			case holds:
-				reasons[i] = "it has statistics or partition values of a file that held the rows, or the predicate that deleted them"
+				reasons[i] = "it has their file's statistics or partition values, or the delete's predicate"
 			}
 			return nil
 		})
@@ -136,12 +139,14 @@ func (in *inquiry) searchLog(ctx context.Context) error {
 	if err := reads.Wait(); err != nil {
 		return err
 	}
+	var found []blobstore.Blob
 	for i, blob := range in.log {
 		if reasons[i] != "" {
+			found = append(found, blob)
 			in.LogFiles = append(in.LogFiles, File{Path: blob.Name, Bytes: blob.Bytes, Obstacle: LogValues, Reason: reasons[i]})
 		}
 	}
-	return in.dateLogFiles(ctx)
+	return in.dateLogFiles(ctx, found)
 }
 
 // parallelLogFiles is low, since each may be a large checkpoint.
@@ -153,13 +158,47 @@ func (in *inquiry) namesNoneConcerned(version int64) bool {
 	return read && !slices.ContainsFunc(names, in.concerns)
 }
 
-// dateLogFiles says of each when log clean-up may take it, and how.
-func (in *inquiry) dateLogFiles(context.Context) error {
-	retention, _ := in.then.Metadata.LogRetention()
+// dateLogFiles says of each when log clean-up may take it, and what it takes to get there.
+func (in *inquiry) dateLogFiles(ctx context.Context, blobs []blobstore.Blob) error {
+	latest := in.then
+	if version := in.totals.Delta.Version(); len(blobs) > 0 && version != latest.Position.Version {
+		var err error
+		if latest, err = in.root.Log().Read(ctx, delta.Query{Version: version, Near: version, Keep: noFile}); err != nil {
+			return err
+		}
+	}
+	rules := cleanup.RulesOf(latest.Metadata)
+	forecast := cleanup.NewForecast(in.log, rules, in.totals.Periods().Retention, in.CheckedAt)
+	var last time.Time
+	needsCheckpoint := false
+	for i, blob := range blobs {
+		dueAt, awaitsCheckpoint := forecast.DueAt(blob)
+		in.LogFiles[i].EligibleAt, last, needsCheckpoint = dueAt, classify.Latest(last, dueAt), needsCheckpoint || awaitsCheckpoint
+	}
+	remedy := in.logRemedy(last, needsCheckpoint)
 	for i := range in.LogFiles {
-		in.LogFiles[i].EligibleAt = classify.Latest(in.madeAt).Add(retention)
+		if file := &in.LogFiles[i]; file.EligibleAt.IsZero() {
+			file.Remedy = cmp.Or(rules.Forbidden, "delete them by hand, since log clean-up does not know such files")
+		} else {
+			file.Reason, file.Remedy = file.Reason+"; clean-up may take it from "+file.EligibleAt.Format(time.DateOnly), remedy
+		}
 	}
 	return nil
+}
+
+// logRemedy is for log files of which the last may go at that time.
+func (in *inquiry) logRemedy(last time.Time, needsCheckpoint bool) string {
+	var steps []string
+	if len(in.orders.On(in.root.Table, in.CheckedAt)) > 0 {
+		steps = append(steps, "end any hold or pin that keeps the log")
+	}
+	if needsCheckpoint {
+		steps = append(steps, "have the table's engine commit and write a checkpoint")
+	}
+	if last.After(in.CheckedAt) {
+		steps = append(steps, "wait until "+last.Format(time.DateOnly)+" (or shorten delta.logRetentionDuration)")
+	}
+	return strings.Join(append(steps, fmt.Sprintf("run `deltaledger vacuum %s --logs`", schema.ShellQuote(in.Table))), ", then ")
 }
 
 // noteLogCopy lists a deleted log file that storage keeps. It cannot be read, so it may show values.
