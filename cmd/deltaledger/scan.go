@@ -123,7 +123,7 @@ func savingsText(result *scan.Result) string {
 		}
 		out.WriteString(line("%22s%s", "", saving.Command))
 	}
-	return out.String() + sentences(rest, result.Saving, result.Placeholder)
+	return out.String() + sentences(rest, result.Saving, result.Hint)
 }
 
 func scanText(result *scan.Result, prices settings.Prices, limit int) string {

@@ -85,6 +85,7 @@ func TestTheVacuumThatAScanOffersSavesWhatItSays(t *testing.T) {
 	if done := document[vacuumReport](s, 0, strings.Fields(saving.Action)[1:]...); done.DeletedBytes != saving.Bytes {
 		t.Errorf("%+v deleted %d bytes", saving, done.DeletedBytes)
 	}
+	s.with(noFloor).says(0, "scan "+lake, "You can save 10 kB", "`deltaledger plan "+lake+" --out plan.jsonl`")
 }
 
 func TestThePinThatAScanOffersRuns(t *testing.T) {

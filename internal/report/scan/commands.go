@@ -13,17 +13,38 @@ import (
 	"github.com/deltaledger/deltaledger/internal/settings"
 )
 
-func (s *scanner) vacuumCommand(table *inspected, flags ...string) string {
-	name := table.Table
-	if s.local() { // which has no container, so one has to be filled in
-		name = path.Join("CONTAINER", name)
-	} else if len(s.Settings.Lake) > 1 { // where a bare name may fit several accounts
-		name = s.url(s.at(table.prefix))
+// argument names a folder for one of our commands.
+func (s *scanner) argument(folder address.Table) string {
+	switch {
+	case s.local(): // which has no container, so one has to be filled in
+		return schema.ShellQuote(path.Join("CONTAINER", s.name(folder.Prefix())))
+	case len(s.Settings.Lake) > 1: // where a bare name may fit several accounts
+		return schema.ShellQuote(s.url(folder))
 	}
+	return schema.ShellQuote(folder.String())
+}
+
+func (s *scanner) vacuumCommand(table *inspected, flags ...string) string {
 	if s.Retain != nil { // so that the vacuum judges as the scan did
 		flags = append(flags, "--retain", settings.FormatDuration(*s.Retain), "--no-retention-check")
 	}
-	return strings.Join(append([]string{"deltaledger vacuum", schema.ShellQuote(name)}, flags...), " ")
+	return strings.Join(append([]string{"deltaledger vacuum", s.argument(s.at(table.prefix))}, flags...), " ")
+}
+
+// hint says how to use the vacuum commands, if that needs saying.
+func (s *scanner) hint(savings []Saving) string {
+	today := slices.DeleteFunc(slices.Clone(savings), func(saving Saving) bool { return saving.Kind.NeedsDecision() })
+	switch {
+	case s.local() && len(today) > 0:
+		return "deltaledger deletes only on Azure, so replace CONTAINER with this folder's place there"
+	case len(today) < 2 || s.Retain != nil:
+		return ""
+	}
+	plan := "deltaledger plan " + s.argument(s.root.Table)
+	if slices.ContainsFunc(today, func(saving Saving) bool { return saving.Kind == Log }) {
+		plan += " --logs"
+	}
+	return "To take all of today's savings at once, run `" + plan + " --out plan.jsonl`, and then `deltaledger apply plan.jsonl`"
 }
 
 // deleteCommand removes a whole table, which deltaledger never does itself.

@@ -35,8 +35,8 @@ type Result struct {
 	Sum bill.Sum `json:"-"`
 	// Retain is that of the options.
 	Retain *time.Duration `json:"-"`
-	// Placeholder says what to fill in, if a saving's command has a gap.
-	Placeholder string `json:"-"`
+	// Hint says how to use the savings' commands.
+	Hint string `json:"-"`
 }
 
 // Table is a table as inspect gives it.

@@ -71,9 +71,7 @@ func (s *scanner) addSavings(ctx context.Context, result *Result) {
 	protection.SoftDeleteUnknown = protection.SoftDeleteUnknown || err != nil
 	affected.VersionedBytes = result.VersionedBytes
 	result.Saving = bill.Saving(protection, affected, s.Now)
-	if s.local() && slices.ContainsFunc(result.Savings, func(saving Saving) bool { return !saving.Kind.NeedsDecision() }) {
-		result.Placeholder = "deltaledger deletes only on Azure, so replace CONTAINER with this folder's place there"
-	}
+	result.Hint = s.hint(result.Savings)
 }
 
 func (s *scanner) savingsOf(table *inspected, lake relations) (savings []Saving) {

@@ -143,9 +143,13 @@ func TestWholeTablesThatMayNotBeWanted(t *testing.T) {
 	write("idle */inner", "inner")
 	write("copy", "orders")
 	write("view", "view")
+	uniForm := r.NewTable("uniform")
+	uniForm.Meta.Configuration["delta.universalFormat.enabledFormats"] = "iceberg"
 	r.Put("job/offsets/0", []byte("v1\n{}\n"+`{"sourceVersion":1,"reservoirId":"inner","reservoirVersion":0}`))
 	r.Skip(181 * rig.Day)
 	r.Put("view/metadata/v9.metadata.json", []byte("{}")) // Iceberg writes it now
+	uniForm.Write("a.parquet")
+	uniForm.Put("metadata/v1.metadata.json", "metadata/snap-1.avro", "export.csv")
 	write("orders", "orders").Write("c.parquet")
 	r.NewTable("clone").Commit("CLONE", rig.Add("../copy/a.parquet", nil))
 	after, before := write("after", "stock"), write("before", "stock")
@@ -161,7 +165,7 @@ func TestWholeTablesThatMayNotBeWanted(t *testing.T) {
 	wantAction(t, got["idle idle *"], "cannot see", "idle */inner inside it", "/idle%20%2A' --recursive")
 	wantAction(t, got["idle idle */inner"], "would break the stream at")
 	wantAction(t, got["copy copy"], "a copy of "+r.Container.At("orders").String(), "would break its clone")
-	if advice := fmt.Sprint(tableOf(t, result, r.NewTable("view")).Advice); !strings.Contains(advice, "2 B of its foreign files is Iceberg's metadata") {
+	if advice := fmt.Sprint(tableOf(t, result, uniForm).Advice); !strings.Contains(advice, "2.0 kB of its foreign files is Iceberg's metadata, in `metadata/`. UniForm") {
 		t.Errorf("the advice is %s", advice)
 	}
 	_, got = savings(t, r.Root(""), scan.Options{Now: r.Now(), Idle: 365 * rig.Day})

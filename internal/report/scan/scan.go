@@ -184,22 +184,19 @@ func (s *scanner) rank(result *Result) {
 }
 
 func (s *scanner) describe(table *inspected) Table {
-	// Statements need a local table's whole path, and only the ledger knows who needs attention since when.
 	row := table.Row
-	if row.Attention = ""; s.local() {
-		row.Table = "/" + s.at(table.prefix).Path
+	row.Attention = "" // only the ledger knows since when, or can quiet it
+	if s.local() {
+		row.Table = "/" + s.at(table.prefix).Path // as a statement needs it
 	}
-	if s.Retain != nil { // a what-if says nothing of how the table has been vacuumed
-		row.ReclaimableBytes = 0
-	}
-	described := Table{
-		Row: table.Row, Refusal: table.Refusal, Advice: bill.Advice(row), Costs: bill.CostsOf(row, s.Settings.Prices), Remarks: format.Remarks(row),
+	described := Table{Row: table.Row, Refusal: table.Refusal, Advice: bill.Advice(row), Costs: bill.CostsOf(row, s.Settings.Prices)}
+	row.ReclaimableBytes = 0 // the savings tell people of that
+	described.Remarks = bill.Remarks(row)
+	if s.Retain != nil { // a what-if does not show that a table is never vacuumed
+		described.Advice = bill.Advice(row)
 	}
 	if text := table.breakdown.IcebergNote(); text != "" {
-		described.Advice = append(described.Advice, text)
-	}
-	for _, text := range described.Advice {
-		described.Remarks = append(described.Remarks, format.Remark{Text: text})
+		described.Advice, described.Remarks = append(described.Advice, text), append(described.Remarks, format.Remark{Text: text})
 	}
 	return described
 }
