@@ -87,3 +87,20 @@ func (w *workload) promised(now time.Time) (readings []*reading) {
 	}
 	return slices.DeleteFunc(readings, func(r *reading) bool { return !w.note(r) })
 }
+
+// checkLogStart judges our log clean-up, which would otherwise excuse itself: what is promised ends where the log does.
+func (w *workload) checkLogStart(t *table, before int64) {
+	start := w.lake.logStart(t.path)
+	if start == before {
+		return
+	}
+	w.counts["logs that we cleaned up"]++
+	if age := w.clock.now().Sub(t.versions[start].at); age < max(t.retention, t.logRetention) {
+		w.Errorf("%s: the log now starts at version %d, which is only %v old", t.path, start, age)
+	}
+	for _, p := range w.pins {
+		if p.table == t && before <= p.version && p.version < start {
+			w.Errorf("%s: the log now starts at version %d, and %d is pinned", t.path, start, p.version)
+		}
+	}
+}

@@ -105,7 +105,7 @@ func (w *workload) clone() bool {
 		if properties["delta.columnMapping.mode"] != "" { // Spark does not clone both
 			delete(properties, "delta.enableChangeDataFeed")
 		}
-		w.tables = append(w.tables, &table{path: choose(w, "sales/", sandbox, sandbox) + "clone", retention: source.retention, properties: properties})
+		w.tables = append(w.tables, &table{path: choose(w, "sales/", sandbox, sandbox) + "clone", retention: source.retention, logRetention: source.logRetention, properties: properties})
 	}
 	clone := w.tables[1]
 	if len(clone.versions) > 0 { // Spark clones only over an empty table

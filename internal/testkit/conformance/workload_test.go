@@ -39,11 +39,11 @@ type workload struct {
 
 // table is what the engine wrote.
 type table struct {
-	path       string
-	retention  time.Duration
-	properties map[string]string
-	detail     *reply    // the last DESCRIBE DETAIL
-	versions   []version // by number
+	path                    string
+	retention, logRetention time.Duration
+	properties              map[string]string
+	detail                  *reply    // the last DESCRIBE DETAIL
+	versions                []version // by number
 }
 
 type version struct {
@@ -70,6 +70,7 @@ func (s *suite) play(t *testing.T, seed uint64) {
 	})
 	// The floors are low, so that only the table's own retention stands between a file and its delete.
 	settings := []string{"VACUUM_MODE=delete", "VACUUM_MIN_RETENTION=1h", "VACUUM_ORPHAN_GRACE=1d"}
+	settings = append(settings, fmt.Sprint("VACUUM_LOGS=", seed%3 != 0))
 	w.lostEvents = choose(w, 0, 0, 0.3)
 	steps := w.deal()
 	installAfter := choose(w, 0, 0, len(steps)/2)
@@ -117,7 +118,7 @@ func (w *workload) create() {
 	if w.isSpark { // which refuses a log that is kept for less than the files
 		logDays = max(logDays, days)
 	}
-	t := &table{path: "sales/orders", retention: time.Duration(days) * day, properties: map[string]string{
+	t := &table{path: "sales/orders", retention: time.Duration(days) * day, logRetention: time.Duration(logDays) * day, properties: map[string]string{
 		"delta.deletedFileRetentionDuration": fmt.Sprintf("interval %d days", days),
 		"delta.logRetentionDuration":         fmt.Sprintf("interval %d days", logDays),
 		"delta.checkpointInterval":           choose(w, "3", "10"),
@@ -211,8 +212,18 @@ func (w *workload) deliver() {
 func (w *workload) loses(devlake.Event) bool { return w.losses.Float64() < w.lostEvents }
 
 func (w *workload) noteDeletes() bool {
+	var starts []int64
+	for _, t := range w.tables {
+		starts = append(starts, w.lake.logStart(t.path))
+	}
 	gone := w.lake.look()
+	for i, t := range w.tables {
+		w.checkLogStart(t, starts[i])
+	}
 	for _, name := range gone {
+		if strings.Contains(name, "/_delta_log/") {
+			w.counts["log files that we deleted"]++
+		}
 		w.tell("deltaledger deleted %s", name)
 		if inSandbox(name) {
 			w.Errorf("%s was deleted, though nothing there was adopted", name)
