@@ -54,6 +54,7 @@ func newScene(t *testing.T, text settings.Text) *scene {
 }
 
 func (s *scene) restart(text settings.Text) {
+	s.Limits.QuietPeriod = time.Nanosecond // a scene's events come in one batch
 	s.engine = s.Engine(text, func(ctx context.Context, call intercept.Call) intercept.Fault {
 		s.mu.Lock()
 		action := s.action

@@ -35,7 +35,7 @@ func (d Deps) GuardsIn(orders *ledger.Orders, account string) settings.Guards {
 	return d.Guards
 }
 
-// Limits bound the memory of a job. A zero takes the default; only tests set them.
+// Limits bound the memory of a job, and the waits of an event. A zero takes the default; only tests set them.
 type Limits struct {
 	// TableFiles is the most files that a table may have.
 	TableFiles int64
@@ -45,11 +45,16 @@ type Limits struct {
 	GatheredBytes int
 	// Candidates is how many files a vacuum plans at once. It reads the logs for each such plan.
 	Candidates int
+	// QuietPeriod is how long events wait for more to arrive, so that a burst shares its requests.
+	QuietPeriod time.Duration
 }
 
 // OrDefault fills in the defaults.
 func (l Limits) OrDefault() Limits {
-	return Limits{cmp.Or(l.TableFiles, 50_000_000), cmp.Or(l.ShareFiles, 1_000_000), cmp.Or(l.GatheredBytes, 24<<20), cmp.Or(l.Candidates, 100_000)}
+	return Limits{
+		TableFiles: cmp.Or(l.TableFiles, 50_000_000), ShareFiles: cmp.Or(l.ShareFiles, 1_000_000), GatheredBytes: cmp.Or(l.GatheredBytes, 24<<20),
+		Candidates: cmp.Or(l.Candidates, 100_000), QuietPeriod: cmp.Or(l.QuietPeriod, 10*time.Millisecond),
+	}
 }
 
 // Progress is told how far a stage has come. Total is 0 when it is not known.

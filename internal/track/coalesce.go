@@ -9,7 +9,6 @@ import (
 // A round waits while callers keep arriving, so that a burst of single events
 // costs about as much as one batch.
 const (
-	quietPeriod  = 10 * time.Millisecond
 	longestWait  = 250 * time.Millisecond
 	roundTimeout = 2 * time.Minute
 )
@@ -17,7 +16,8 @@ const (
 // coalescer runs one call for all who ask about a key at about the same time.
 // A round always starts after everyone that it answers has asked.
 type coalescer[Key comparable, In, Out any] struct {
-	run func(ctx context.Context, key Key, inputs []In) (Out, error)
+	run         func(ctx context.Context, key Key, inputs []In) (Out, error)
+	quietPeriod time.Duration
 
 	mu sync.Mutex
 	// next has an entry for each key that is being served, nil if nobody waits.
@@ -74,10 +74,10 @@ func (c *coalescer[Key, In, Out]) gather(key Key) *round[In, Out] {
 		delete(c.next, key)
 		return nil
 	}
-	for seen, waited := 0, time.Duration(0); len(r.inputs) > seen && waited < longestWait; waited += quietPeriod {
+	for seen, waited := 0, time.Duration(0); len(r.inputs) > seen && waited < longestWait; waited += c.quietPeriod {
 		seen = len(r.inputs)
 		c.mu.Unlock()
-		time.Sleep(quietPeriod)
+		time.Sleep(c.quietPeriod)
 		c.mu.Lock()
 	}
 	c.next[key] = nil

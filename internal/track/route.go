@@ -45,6 +45,8 @@ func NewRecorder(deps job.Deps, follow Follower) *Recorder {
 		return deps.Ledger.Registry(ctx, container)
 	}
 	r.tables.run = r.store
+	quietPeriod := deps.Limits.OrDefault().QuietPeriod
+	r.registries.quietPeriod, r.tables.quietPeriod = quietPeriod, quietPeriod
 	return r
 }
 

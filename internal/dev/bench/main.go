@@ -30,7 +30,7 @@ func (fatal) Fatalf(format string, args ...any) {
 
 func main() {
 	var t fatal
-	only := flag.String("only", "start,scan,inspect,requests,scale,three,kill,plan", "the parts to run")
+	only := flag.String("only", "start,scan,inspect,requests,scale,three,kill,plan,log", "the parts to run")
 	files := flag.Int("files", 1_000_000, "the size of the largest table")
 	profiles := flag.String("profiles", "", "a folder for the CPU profiles of the part scale")
 	logs := flag.String("logs", "", "a folder that keeps the logs of the part inspect from run to run")
@@ -68,6 +68,8 @@ func main() {
 			for _, tables := range []int{1, 125} {
 				reportPlan(t, dir, *files, tables)
 			}
+		case "log":
+			reportLog(t, *files/2)
 		case "kill":
 			scale{files: *files, tables: 1, slice: 10 * time.Second, killAfter: 7 * time.Second, thenRemove: true}.report(t)
 		default:

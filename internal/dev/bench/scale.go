@@ -33,6 +33,8 @@ type order struct {
 	// Plan is a file to plan the tables into, or to apply, in place of their queues.
 	Plan  string
 	Apply bool
+	// Logs is VACUUM_LOGS.
+	Logs bool
 }
 
 type outcome struct {
@@ -63,7 +65,7 @@ func work(t rig.T, text string) {
 		requests.Add(1)
 		return intercept.None
 	})
-	instance.Slice = o.Slice
+	instance.Slice, instance.Settings.Cleanup.Logs = o.Slice, o.Logs
 	var result outcome
 	var mu sync.Mutex
 	var jobs sync.WaitGroup

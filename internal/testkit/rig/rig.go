@@ -55,7 +55,8 @@ type Rig struct {
 	Skip func(time.Duration)
 	// Quiet keeps writes from raising events.
 	Quiet bool
-	// Jitter and Log, if set, are given to every engine.
+	// Limits, Jitter and Log, if set, are given to every engine.
+	Limits job.Limits
 	Jitter func(time.Duration) time.Duration
 	Log    *slog.Logger
 
@@ -167,7 +168,7 @@ func (r *Rig) Engine(text settings.Text, hook intercept.Hook) *engine.Engine {
 		log = slog.New(slog.DiscardHandler)
 	}
 	e := engine.New(job.Deps{
-		Ledger: ledger.New(store, r.LedgerName, r.Now, r.Jitter), Now: r.Now, Log: log,
+		Ledger: ledger.New(store, r.LedgerName, r.Now, r.Jitter), Now: r.Now, Log: log, Limits: r.Limits,
 	}, blobstore.Accounts{r.Container.Account: account}, s)
 	e.Catalog = catalog.Open(s.Catalog, s.CatalogToken, e.Lake, auth.NewClient(""))
 	return e
