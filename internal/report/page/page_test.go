@@ -234,6 +234,22 @@ func TestAnUnreadableTableIsNotChartedAsWaste(t *testing.T) {
 	r.Deliver(e)
 	r.Skip(time.Hour)
 	tablePage(t, e, table, `<path id="unknown"`, `!<path id="drift"`, "<td>unknown<td>1.0 kB")
+
+	broken := r.NewTable("broken") // for a day, and then mended
+	broken.Write("a.parquet")
+	r.Deliver(e)
+	r.Skip(time.Hour)
+	r.Put(broken.Prefix()+devlake.CommitPath(1), []byte("not JSON"))
+	r.Deliver(e)
+	r.Skip(25 * time.Hour)
+	r.Sweep(e)
+	r.Skip(time.Hour)
+	tablePage(t, e, broken, `<path id="unknown"`, `!<path id="drift"`)
+	r.Remove(broken.Prefix() + devlake.CommitPath(1))
+	r.Deliver(e)
+	r.Skip(25 * time.Hour)
+	r.Sweep(e)
+	tablePage(t, e, broken, "1.0 kB live", `!<path id="drift"`)
 }
 
 func TestAMissingFileIsChartedWhenItWent(t *testing.T) {
