@@ -97,7 +97,7 @@ func (c *inspectCommand) Run(ctx context.Context) error {
 		if report.Refusal != "" {
 			return line("%s.", format.Sentence(report.Row, now))
 		}
-		text := figuresText(report.Row, s.Prices, now)
+		text := figuresText(report.Row, s.Prices, now) + sentences(report.Breakdown.IcebergNote())
 		if c.Files {
 			text += "\n" + findingsText(report.Files)
 		}
