@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 )
@@ -103,11 +102,9 @@ func (p planner) cover(folders []string) (parts []listing, requests int64) {
 	case len(folders) == 1:
 		parts, requests = []listing{{Kind: shallow, Prefix: prefix}}, 2
 	default:
-		for rest := folders; len(rest) > 0; {
-			_, width := utf8.DecodeRuneInString(rest[0][len(prefix):])
-			_, count := span(rest, rest[0][:len(prefix)+width])
-			part, cost := p.cover(rest[:count])
-			parts, requests, rest = append(parts, part...), requests+cost, rest[count:]
+		for branch := range blobstore.Branches(folders) {
+			part, cost := p.cover(branch)
+			parts, requests = append(parts, part...), requests+cost
 		}
 	}
 	through := 1 + passed/blobstore.MaxPageSize
@@ -117,15 +114,6 @@ func (p planner) cover(folders []string) (parts []listing, requests int64) {
 	return parts, requests
 }
 
-// commonPrefix is the whole characters that all the sorted names begin with.
-func commonPrefix(names []string) string {
-	first, last := names[0], names[len(names)-1]
-	length := 0
-	for length < len(first) && length < len(last) && first[length] == last[length] {
-		length++
-	}
-	for length > 0 && length < len(first) && !utf8.RuneStart(first[length]) {
-		length--
-	}
-	return first[:length]
+func commonPrefix(sorted []string) string {
+	return blobstore.CommonPrefix(sorted[0], sorted[len(sorted)-1])
 }

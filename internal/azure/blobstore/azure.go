@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -35,6 +34,7 @@ type Azure struct {
 func Connect(account auth.Account, client auth.Client) (*Azure, error) {
 	options := &service.ClientOptions{ClientOptions: client.BlobOptions(account)}
 	options.PerCallPolicies = append(options.PerCallPolicies, amendments{})
+	options.PerRetryPolicies = append(slices.Clip(options.PerRetryPolicies), listAnswers{})
 	a := &Azure{account: account}
 	var err error
 	switch {
@@ -116,43 +116,6 @@ func (c *azureContainer) explain(ctx context.Context, verb, name string, err err
 	return auth.Explain(ctx, action, err)
 }
 
-func (c *azureContainer) List(ctx context.Context, query Query) (Page, error) {
-	items, page, err := c.listItems(ctx, query)
-	if err != nil {
-		return Page{}, c.explainListing(ctx, query, err)
-	}
-	c.noteVersions(items)
-	for _, item := range items {
-		if b, folder := listed(item); !folder {
-			page.Blobs = append(page.Blobs, b)
-		} else {
-			b.Name = strings.TrimSuffix(b.Name, "/") + "/"
-			page.Directories = append(page.Directories, b)
-		}
-	}
-	return page, nil
-}
-
-func listed(item *container.BlobItem) (b Blob, folder bool) {
-	p := value(item.Properties)
-	b = Blob{Name: value(item.Name), Bytes: value(p.ContentLength), ETag: bare(p.ETag), WrittenAt: value(p.LastModified).UTC()}
-	return b.inTier(string(value(p.AccessTier)), value(p.AccessTierChangeTime)), isFolder(b.Name, b.Bytes, value(p.ResourceType), item.Metadata)
-}
-
-// explainListing returns nil for a prefix that runs through a file, which a
-// hierarchical namespace refuses although it only means that nothing is there.
-// The error's code is not documented, so storage is asked for that file.
-func (c *azureContainer) explainListing(ctx context.Context, query Query, err error) error {
-	if query.Marker == "" && hasStatus(err, http.StatusBadRequest, http.StatusNotFound, http.StatusConflict) && !bloberror.HasCode(err, bloberror.ContainerNotFound) {
-		for _, folder := range slices.Backward(foldersAbove(query.Prefix)) {
-			if _, err := c.Stat(ctx, folder); err == nil {
-				return nil
-			}
-		}
-	}
-	return c.explain(ctx, "list", query.Prefix, err)
-}
-
 // foldersAbove gives "a" and "a/b" for both "a/b/c" and "a/b/".
 func foldersAbove(name string) (folders []string) {
 	for i := 1; i < len(name); i++ {
@@ -168,38 +131,22 @@ func hasStatus(err error, statuses ...int) bool {
 	return answered && slices.Contains(statuses, failure.StatusCode)
 }
 
-func (c *azureContainer) listItems(ctx context.Context, query Query) ([]*container.BlobItem, Page, error) {
-	include := container.ListBlobsInclude{Metadata: true} // to recognise folders
-	prefix, marker, limit := optional(query.Prefix), optional(query.Marker), optional(int32(query.Limit))
-	if !query.Shallow {
-		result, err := c.client.NewListBlobsFlatPager(&container.ListBlobsFlatOptions{
-			Include: include, Prefix: prefix, Marker: marker, MaxResults: limit,
-		}).NextPage(ctx)
-		return value(result.Segment).BlobItems, Page{Marker: value(result.NextMarker)}, err
-	}
-	result, err := c.client.NewListBlobsHierarchyPager("/", &container.ListBlobsHierarchyOptions{
-		Include: include, Prefix: prefix, Marker: marker, MaxResults: limit,
-	}).NextPage(ctx)
-	page := Page{Marker: value(result.NextMarker)}
-	for _, folder := range value(result.Segment).BlobPrefixes {
-		page.Folders = append(page.Folders, value(folder.Name))
-	}
-	return value(result.Segment).BlobItems, page, err
-}
-
 // isFolder knows a hierarchical namespace's directories, and the empty blobs
 // that tools leave as markers on a flat one.
-func isFolder(name string, bytes int64, resourceType string, metadata map[string]*string) bool {
+func isFolder(name string, bytes int64, metadata map[string]*string) bool {
 	if bytes > 0 {
 		return false
 	}
 	for key, flag := range metadata {
-		if strings.EqualFold(key, "hdi_isfolder") && strings.EqualFold(value(flag), "true") {
+		if strings.EqualFold(key, folderKey) && strings.EqualFold(value(flag), "true") {
 			return true
 		}
 	}
-	return strings.EqualFold(resourceType, "directory") || strings.HasSuffix(name, "/")
+	return strings.HasSuffix(name, "/")
 }
+
+// folderKey is the metadata that marks a folder.
+const folderKey = "hdi_isfolder"
 
 func bare(etag *azcore.ETag) string { return strings.Trim(string(value(etag)), `"`) }
 
@@ -217,7 +164,7 @@ func (c *azureContainer) Stat(ctx context.Context, name string) (Blob, error) {
 
 func stated(name string, p blob.GetPropertiesResponse) (b Blob, folder bool) {
 	b = Blob{Name: name, Bytes: value(p.ContentLength), ETag: bare(p.ETag), WrittenAt: value(p.LastModified).UTC()}
-	return b.inTier(value(p.AccessTier), value(p.AccessTierChangeTime)), isFolder(name, b.Bytes, "", p.Metadata)
+	return b.inTier(value(p.AccessTier), value(p.AccessTierChangeTime)), isFolder(name, b.Bytes, p.Metadata)
 }
 
 func (c *azureContainer) Open(ctx context.Context, name string) (io.ReadCloser, Blob, error) {

@@ -34,8 +34,10 @@ type Blob struct {
 	WrittenAt time.Time
 	// Tier comes with a listing and with Stat, and not with Open. TierSince is
 	// when its minimum period began, and zero for Hot, which has none.
-	Tier      Tier
 	TierSince time.Time
+	Tier      Tier
+	// Unslashed is for one of a page's Directories that storage lists without its last slash.
+	Unslashed bool
 }
 
 // Query selects part of a listing.
@@ -44,6 +46,8 @@ type Query struct {
 	Marker  string // from the last page
 	Shallow bool   // stop at the next slash, and report folders
 	Limit   int    // on one page; 0 for the most
+	// WithRetained fills the page's Retained too. It needs [Protection.ListsRetainedAlong].
+	WithRetained bool
 }
 
 // Page is part of a listing, in no promised order. It can be empty and still continue.
@@ -54,8 +58,13 @@ type Page struct {
 	// machine, and as the markers that some tools leave on a flat account. Each name ends in a slash.
 	Directories []Blob
 	// Links are those on this machine that lead to no file, and are not followed.
-	Links  []string
-	Marker string
+	Links    []string
+	Retained []Retained
+	Marker   string
+	// Last is the name that storage listed last, or empty if its order is not known to be alphabetical.
+	Last string
+	// Throttled means that storage was too busy for the first try.
+	Throttled bool
 }
 
 // Reader reads one container.

@@ -30,6 +30,9 @@ func (p Protection) KeepsNothing() bool {
 	return p.SoftDeleteDays == 0 && !p.SoftDeleteUnknown && !p.Versioning && !p.NamespaceUnknown
 }
 
+// ListsRetainedAlong reports whether one listing can have both the live and the retained, as on a flat account.
+func (p Protection) ListsRetainedAlong() bool { return !p.Hierarchical && !p.NamespaceUnknown }
+
 // Protection asks storage at most once an hour for each account. A missing right is no error.
 func (r Root) Protection(ctx context.Context) (Protection, error) {
 	if retainer, ok := r.reader.(Retainer); ok {

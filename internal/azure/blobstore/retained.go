@@ -1,20 +1,13 @@
 package blobstore
 
 import (
-	"cmp"
 	"context"
-	"encoding/xml"
 	"errors"
 	"fmt"
 	"iter"
-	"net/http"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
-	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
 )
@@ -67,7 +60,8 @@ type Retainer interface {
 }
 
 // ListRetained returns one page of what is deleted and still billed. On a flat
-// account it pages through the live files too, and so costs a whole listing.
+// account it pages through the live files too, and so costs a whole listing;
+// there, [Query.WithRetained] gives both at once.
 func (r Root) ListRetained(ctx context.Context, query Query) (RetainedPage, error) {
 	retainer, ok := r.reader.(Retainer)
 	if !ok {
@@ -137,81 +131,13 @@ func (c *azureContainer) deletedFolders(ctx context.Context, name string) (found
 }
 
 func (c *azureContainer) listRetained(ctx context.Context, query Query, hierarchical bool) (RetainedPage, error) {
-	options := &container.ListBlobsFlatOptions{Prefix: optional(query.Prefix), Marker: optional(query.Marker), MaxResults: optional(int32(query.Limit))}
-	var response *http.Response
-	listing := policy.WithCaptureResponse(ctx, &response)
-	if hierarchical {
-		listing = amended(listing, func(request *http.Request) { request.URL.RawQuery += "&showonly=deleted" })
-	} else {
-		options.Include = container.ListBlobsInclude{Deleted: true, Snapshots: true, Versions: true, Metadata: true}
-	}
-	result, err := c.client.NewListBlobsFlatPager(options).NextPage(listing)
+	query.Shallow, query.WithRetained = false, !hierarchical
+	page, err := c.list(ctx, query, hierarchical)
 	if err != nil {
 		if err = c.explainListing(ctx, query, err); auth.Denied(err) {
 			err = fmt.Errorf("%w: %w", ErrRetainedDenied, err)
 		}
 		return RetainedPage{}, err
 	}
-	items := value(result.Segment).BlobItems
-	c.noteVersions(items)
-	var ids []string
-	if hierarchical {
-		if ids, err = deletionIDs(response); err != nil || len(ids) != len(items) {
-			return RetainedPage{}, fmt.Errorf("the listing of deleted paths under %q has no readable deletion ids", query.Prefix)
-		}
-	}
-	page := RetainedPage{Marker: value(result.NextMarker)}
-	for i, item := range items {
-		retained, ok := retainedOf(item, hierarchical, value(result.Date))
-		if hierarchical {
-			retained.ID = ids[i]
-		}
-		if ok {
-			page.Retained = append(page.Retained, retained)
-		}
-	}
-	return page, nil
-}
-
-// deletionIDs reads the one field of a listing that azblob drops.
-func deletionIDs(response *http.Response) (ids []string, _ error) {
-	body, err := runtime.Payload(response)
-	if err != nil {
-		return nil, err
-	}
-	var listing struct {
-		Blobs []struct {
-			ID string `xml:"DeletionId"`
-		} `xml:"Blobs>Blob"`
-	}
-	err = xml.Unmarshal(body, &listing)
-	for _, item := range listing.Blobs {
-		ids = append(ids, item.ID)
-	}
-	return ids, err
-}
-
-// retainedOf reports false for a live blob or snapshot, and for a flat account's folder marker.
-func retainedOf(item *container.BlobItem, hierarchical bool, now time.Time) (Retained, bool) {
-	b, folder := listed(item)
-	properties, retained := value(item.Properties), Retained{Blob: b, Kind: SoftDeletedFile}
-	deleted := hierarchical || value(item.Deleted)
-	switch {
-	case hierarchical && (folder || b.Bytes == 0 && properties.ResourceType == nil): // in doubt, it may hide files
-		retained.Kind = SoftDeletedFolder
-	case folder:
-		return retained, false
-	case value(item.Snapshot) != "":
-		retained.Kind, retained.ID = SoftDeletedSnapshot, *item.Snapshot
-	case value(item.VersionID) != "" && !value(item.IsCurrentVersion):
-		retained.Kind, retained.ID = PreviousVersion, *item.VersionID
-	}
-	if deleted {
-		// The retention that applied is whole days from the deletion, and storage gives
-		// those that remain. Taking them as rounded down can only make the expiry too late.
-		retained.DeletedAt = cmp.Or(value(properties.DeletedTime), now).UTC()
-		days := int(max(now.Sub(retained.DeletedAt), 0)/day) + 1 + int(value(properties.RemainingRetentionDays))
-		retained.ExpiresAt = retained.DeletedAt.AddDate(0, 0, days)
-	}
-	return retained, deleted || retained.Kind == PreviousVersion
+	return RetainedPage{Retained: page.Retained, Marker: page.Marker}, nil
 }

@@ -39,19 +39,11 @@ func (r Root) List(ctx context.Context, query Query) (Page, error) {
 	if errors.Is(err, ErrNoContainer) {
 		return Page{}, nil
 	}
-	for i := range page.Blobs {
-		page.Blobs[i].Name = strings.TrimPrefix(page.Blobs[i].Name, prefix)
-	}
-	for i := range page.Folders {
-		page.Folders[i] = strings.TrimPrefix(page.Folders[i], prefix)
-	}
-	for i := range page.Directories {
-		page.Directories[i].Name = strings.TrimPrefix(page.Directories[i].Name, prefix)
-	}
+	page.cutPrefix(prefix)
 	return page, err
 }
 
-// Pages yields a whole listing.
+// Pages yields a whole listing, one page after another. See [Root.All] for one that may be large.
 func (r Root) Pages(ctx context.Context, query Query) iter.Seq2[Page, error] {
 	return func(yield func(Page, error) bool) {
 		for query := query; ; {

@@ -144,9 +144,10 @@ func (c *Container) List(_ context.Context, query blobstore.Query) (page blobsto
 				page.Folders, from, more = append(page.Folders, folder), folder+"\xff", true
 				return false
 			}
-			if !b.isFolder() {
+			if page.Last = b.Name; !b.isFolder() {
 				page.Blobs = append(page.Blobs, b.Blob)
 			} else if b.Name != query.Prefix {
+				b.Unslashed = true
 				page.Directories = append(page.Directories, b.Blob)
 			}
 			return true
