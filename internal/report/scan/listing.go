@@ -13,17 +13,32 @@ import (
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 )
 
-// listing is all the files under one table's prefix, those of the tables inside it included.
-type listing struct {
-	prefix string
-	blobs  []blobstore.Blob // by whole name
-	tables map[string]bool  // by prefix
+// contents are what a listing shows of a folder, by whole names.
+type contents struct {
+	blobs, directories []blobstore.Blob
+	retained           retainedBy
 }
 
-func newListing(prefix string, blobs []blobstore.Blob) *listing {
-	slices.SortFunc(blobs, func(a, b blobstore.Blob) int { return strings.Compare(a.Name, b.Name) })
-	l := &listing{prefix: prefix, blobs: blobs, tables: map[string]bool{prefix: true}}
-	for _, blob := range blobs {
+func (c *contents) add(more contents) {
+	c.blobs, c.directories = append(c.blobs, more.blobs...), append(c.directories, more.directories...)
+	for folder, bytes := range more.retained {
+		c.retained.add(folder, bytes)
+	}
+}
+
+// listing is all the files under one table's prefix, those of the tables inside it included.
+type listing struct {
+	prefix   string
+	contents                 // sorted
+	tables   map[string]bool // by prefix
+}
+
+func newListing(prefix string, c contents) *listing {
+	for _, blobs := range [...][]blobstore.Blob{c.blobs, c.directories} {
+		slices.SortFunc(blobs, func(a, b blobstore.Blob) int { return strings.Compare(a.Name, b.Name) })
+	}
+	l := &listing{prefix: prefix, contents: c, tables: map[string]bool{prefix: true}}
+	for _, blob := range c.blobs {
 		if inner, isLog := tableOfLog(blob.Name); isLog && strings.HasPrefix(inner, prefix) && !l.tables[inner] {
 			l.tables[strings.Clone(inner)] = true
 		}
@@ -69,6 +84,9 @@ func (l *listing) page(query blobstore.Query) (page blobstore.Page, _ error) {
 	next, err := strconv.Atoi(cmp.Or(query.Marker, "0"))
 	if err != nil {
 		return page, err
+	}
+	if query.Marker == "" && !query.Shallow {
+		page.Directories = slices.DeleteFunc(slices.Clone(under(l.directories, query.Prefix)), func(b blobstore.Blob) bool { return b.Name == query.Prefix })
 	}
 	room := cmp.Or(query.Limit, blobstore.MaxPageSize)
 	page.Blobs = make([]blobstore.Blob, 0, min(room, len(all)))

@@ -42,14 +42,15 @@ type Options struct {
 
 // Tables are inspected while the listing goes on, as many at once as have this many files together.
 const (
-	parallelTables = 16
+	parallelTables = 48
 	parallelFiles  = 100_000
 )
 
 type scanner struct {
 	Options
-	root  blobstore.Root
-	above above
+	root     blobstore.Root
+	above    above
+	retained retainedSums
 
 	inspections errgroup.Group
 	room        *semaphore.Weighted
@@ -90,43 +91,6 @@ func Run(ctx context.Context, root blobstore.Root, options Options) (*Result, er
 	s.addSavings(ctx, result)
 	s.rank(result)
 	return result, nil
-}
-
-// list inspects each table as the listing leaves it behind. It returns what is in
-// no table, and the folders that look like stream checkpoints.
-func (s *scanner) list(ctx context.Context) (outside []plainFolder, checkpoints map[string]bool, err error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer func() {
-		if err != nil {
-			stop()
-		}
-		err = cmp.Or(err, s.inspections.Wait())
-		stop()
-	}()
-	patience := maxUndecided
-	if s.local() {
-		patience = maxUndecidedLocal
-	}
-	folders := newTree(s.root, patience, func(l *listing) error { return s.inspectAll(ctx, l) })
-	checkpoints = map[string]bool{}
-	var files int64
-	for blobs, err := range s.pages(ctx, s.root.Table.Prefix()) {
-		if err == nil {
-			err = folders.addPage(ctx, blobs)
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-		for _, blob := range blobs {
-			if folder, ok := stream.FolderOf(blob.Name); ok && s.root.Table.Contains(s.root.Table.At(folder)) {
-				checkpoints[folder] = true
-			}
-		}
-		files += int64(len(blobs))
-		s.Progress("listing files and reading tables", files, 0)
-	}
-	outside, err = folders.finish(ctx)
-	return outside, checkpoints, err
 }
 
 func (s *scanner) note(text string) {

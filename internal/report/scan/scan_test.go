@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +14,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/dev/devlake"
 	"github.com/deltaledger/deltaledger/internal/report/bill"
@@ -235,20 +237,18 @@ func TestWhatIsDeletedAndStillBilled(t *testing.T) {
 	}
 }
 
-// deniesRetained is an account that refuses to list what is deleted.
-type deniesRetained struct {
-	blobstore.Reader
-	blobstore.Retainer
-}
-
-func (deniesRetained) ListRetained(context.Context, blobstore.Query) (blobstore.RetainedPage, error) {
-	return blobstore.RetainedPage{}, blobstore.ErrRetainedDenied
-}
-
 func TestAScanGoesOnWithoutTheRightToListWhatIsDeleted(t *testing.T) {
-	r, memory := rig.InMemory(t)
+	r, emulator := rig.OnAzurite(t)
 	r.NewTable("t").Write("a.parquet")
-	result := run(t, blobstore.NewRoot(deniesRetained{Reader: memory.Blobs}, r.Container), r.Now())
+	account, err := blobstore.Connect(auth.Development(rig.Proxy(t, emulator.Blob, func(w http.ResponseWriter, request *http.Request, azurite http.Handler) {
+		if strings.Contains(request.URL.Query().Get("include"), "deleted") {
+			rig.Refuse(w, http.StatusForbidden, "AuthorizationPermissionMismatch")
+			return
+		}
+		azurite.ServeHTTP(w, request)
+	})), auth.NewClient(""))
+	r.Must(err)
+	result := run(t, blobstore.NewRoot(account.Container(r.Container.Container), r.Container), r.Now())
 	if len(result.Tables) != 1 || len(result.Notes) != 2 || !strings.Contains(result.Notes[0], "takes the role") {
 		t.Errorf("got %+v", result)
 	}

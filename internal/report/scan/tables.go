@@ -123,22 +123,23 @@ func (s *scanner) inspect(ctx context.Context, at place, l *listing, needs depen
 
 // inspectAfresh lists a table again: first its log, so that no file which that names is too new to be listed.
 func (s *scanner) inspectAfresh(ctx context.Context, known *inspected, needs dependants) *inspected {
-	var blobs []blobstore.Blob
+	var listed contents
 	logPrefix := known.prefix + delta.LogFolder + "/"
 	for _, prefix := range []string{logPrefix, known.prefix} {
-		for page, err := range s.pages(ctx, prefix) {
+		for page, err := range s.lister(prefix, false).Pages(ctx) {
 			if err != nil {
 				s.note("The figures of " + known.Table + " are in doubt, since it could not be listed a second time: " + err.Error())
 				return known
 			}
-			for _, blob := range page {
-				if prefix == logPrefix || !strings.HasPrefix(blob.Name, logPrefix) {
-					blobs = append(blobs, blob)
-				}
+			if prefix == logPrefix {
+				listed.add(contents{blobs: page.Blobs})
+			} else {
+				inLog := func(blob blobstore.Blob) bool { return strings.HasPrefix(blob.Name, logPrefix) }
+				listed.add(contents{blobs: slices.DeleteFunc(page.Blobs, inLog), directories: page.Directories})
 			}
 		}
 	}
-	table, _ := s.inspect(ctx, known.place, newListing(known.prefix, blobs), needs) // an error is in its Reason
+	table, _ := s.inspect(ctx, known.place, newListing(known.prefix, listed), needs) // an error is in its Reason
 	return table
 }
 

@@ -16,15 +16,20 @@ const (
 	maxUndecidedLocal = 100
 )
 
+// maxHeld is how many entries the tree holds before the listing has to finish a folder, and leave the others waiting.
+const maxHeld = 300_000
+
 // tree holds the folders that the listing is in the middle of. It hands over each
 // outermost table once the listing has left it, and only counts what is in none.
 type tree struct {
 	root     blobstore.Root
 	top      *folder
-	page     int
-	patience int // in files
+	patience int // in entries
 	complete func(*listing) error
 	outside  []plainFolder
+	// held is how many entries it keeps, and largest the folder with the most of them.
+	held    int
+	largest *folder
 }
 
 type kind uint8
@@ -38,12 +43,12 @@ const (
 type folder struct {
 	prefix   string
 	kind     kind
-	lastPage int // the last that had a file at or below it
-	files    int // at or below it
+	entries  int // at or below it
+	finished bool
 
 	// A table has no children: it keeps all the files below it itself.
 	children map[string]*folder
-	blobs    []blobstore.Blob
+	contents
 
 	// For a plain folder: its own files, and its finished children that hold no table.
 	loose      tally
@@ -87,35 +92,52 @@ func newTree(root blobstore.Root, patience int, complete func(*listing) error) *
 	return &tree{root: root, patience: patience, complete: complete, top: &folder{prefix: root.Table.Prefix(), holdsTable: true}}
 }
 
-func (t *tree) addPage(ctx context.Context, blobs []blobstore.Blob) error {
-	if len(blobs) == 0 { // it says nothing of where the listing is
-		return nil
+// addPage takes pages in any order. Expects says whether a later one may have more of a folder.
+func (t *tree) addPage(ctx context.Context, page blobstore.Page, expects func(prefix string) bool) error {
+	for _, blob := range page.Blobs {
+		logOf, isLog := tableOfLog(blob.Name)
+		f := t.keeperOf(blob.Name, func(f *folder) bool { return isLog && f.prefix == logOf })
+		f.blobs = append(f.blobs, blob)
 	}
-	t.page++
-	for _, blob := range blobs {
-		t.add(blob)
+	for _, directory := range page.Directories {
+		if directory.Name != t.top.prefix {
+			f := t.keeperOf(strings.TrimSuffix(directory.Name, "/"), nil)
+			f.directories = append(f.directories, directory)
+		}
 	}
-	return t.advance(ctx, t.top)
+	for _, retained := range page.Retained {
+		t.keeperOf(retained.Name, nil).retained.add(retained.Name[:strings.LastIndexByte(retained.Name, '/')+1], bytesOf(retained))
+	}
+	t.held, t.largest = 0, nil
+	return t.advance(ctx, t.top, expects)
 }
 
-func (t *tree) finish(ctx context.Context) ([]plainFolder, error) {
-	t.page++
-	err := t.advance(ctx, t.top)
+// burden is the folder to finish first, or empty while there is room.
+func (t *tree) burden() string {
+	if t.held <= maxHeld {
+		return ""
+	}
+	return t.largest.prefix
+}
+
+func (t *tree) finish(ctx context.Context) (_ []plainFolder, err error) {
+	if !t.top.finished {
+		err = t.advance(ctx, t.top, func(string) bool { return false })
+	}
 	return t.outside, err
 }
 
-func (t *tree) add(blob blobstore.Blob) {
-	logOf, isLog := tableOfLog(blob.Name)
+// keeperOf counts an entry, and returns the folder that keeps it. IsTable, if given, knows a table by that entry.
+func (t *tree) keeperOf(name string, isTable func(*folder) bool) *folder {
 	for f := t.top; ; {
-		if f.lastPage, f.files = t.page, f.files+1; isLog && f.kind == undecided && f.prefix == logOf {
+		if f.entries++; f.kind == undecided && isTable != nil && isTable(f) {
 			f.becomeTable()
 		}
-		slash := strings.IndexByte(blob.Name[len(f.prefix):], '/')
+		slash := strings.IndexByte(name[len(f.prefix):], '/')
 		if f.kind == table || slash < 0 {
-			f.blobs = append(f.blobs, blob)
-			return
+			return f
 		}
-		f = f.child(blob.Name[:len(f.prefix)+slash+1])
+		f = f.child(name[:len(f.prefix)+slash+1])
 	}
 }
 
@@ -144,7 +166,7 @@ func (f *folder) becomeTable() {
 	var gather func(*folder)
 	gather = func(from *folder) {
 		for _, child := range from.children {
-			f.blobs = append(f.blobs, child.blobs...)
+			f.contents.add(child.contents)
 			gather(child)
 		}
 	}
@@ -153,38 +175,38 @@ func (f *folder) becomeTable() {
 }
 
 // advance lets go of all that it can at and below f, which lies in no table.
-// A folder is finished once a page has nothing of it.
-func (t *tree) advance(ctx context.Context, f *folder) error {
-	finished := f.lastPage < t.page
-	if f.kind == undecided {
-		if !finished && f.files <= t.patience {
-			return nil
-		}
-		if err := t.decide(ctx, f, finished); err != nil {
+func (t *tree) advance(ctx context.Context, f *folder, expects func(prefix string) bool) error {
+	f.finished = !expects(f.prefix)
+	if f.kind == undecided && (f.finished || f.entries > t.patience) {
+		if err := t.decide(ctx, f); err != nil {
 			return err
 		}
 	}
-	if f.kind == table {
-		if !finished {
-			return nil
+	switch {
+	case f.kind == plain:
+	case f.finished:
+		return t.complete(newListing(f.prefix, f.contents))
+	default:
+		if t.held += f.entries; t.largest == nil || f.entries > t.largest.entries {
+			t.largest = f
 		}
-		return t.complete(newListing(f.prefix, f.blobs))
+		return nil
 	}
 
 	for _, blob := range f.blobs {
 		f.loose.count(blob)
 	}
-	f.blobs = nil
+	f.contents = contents{}
 	for prefix, child := range f.children {
-		if err := t.advance(ctx, child); err != nil {
+		if err := t.advance(ctx, child, expects); err != nil {
 			return err
 		}
-		if child.lastPage < t.page {
+		if child.finished {
 			delete(f.children, prefix)
 			f.takeIn(child)
 		}
 	}
-	if finished && f.holdsTable {
+	if f.finished && f.holdsTable {
 		if t.outside = append(t.outside, f.tableless...); f.loose.files > 0 {
 			t.outside = append(t.outside, plainFolder{f.prefix, true, f.loose})
 		}
@@ -194,8 +216,8 @@ func (t *tree) advance(ctx context.Context, f *folder) error {
 
 // decide is for a folder in which the listing has shown no log. A table that is
 // created there after this has asked is too late for the scan, and counts as other files.
-func (t *tree) decide(ctx context.Context, f *folder, finished bool) error {
-	if f.kind = plain; finished {
+func (t *tree) decide(ctx context.Context, f *folder) error {
+	if f.kind = plain; f.finished {
 		return nil
 	}
 	isTable, err := t.root.At(strings.TrimSuffix(f.prefix, "/")).IsTable(ctx)
@@ -215,5 +237,7 @@ func (f *folder) takeIn(child *folder) {
 	for _, part := range child.tableless {
 		whole.add(part.tally)
 	}
-	f.tableless = append(f.tableless, whole)
+	if whole.files > 0 {
+		f.tableless = append(f.tableless, whole)
+	}
 }

@@ -47,15 +47,16 @@ func TestEveryFileCountsOnceInAnyOrderOfListing(t *testing.T) {
 			return strings.Join(folders.Draw(t, "folders"), "") + rapid.SampledFrom([]string{"0", "a.x", "x", "y", "zz", firstCommit}).Draw(t, "file")
 		})
 		names := rapid.SliceOfNDistinct(name, 0, 40, rapid.ID).Draw(t, "names")
-		slash := rapid.SampledFrom([]string{"/", "\x00"}).Draw(t, "where a slash sorts")
-		slices.SortFunc(names, func(a, b string) int {
-			return strings.Compare(strings.ReplaceAll(a, "/", slash), strings.ReplaceAll(b, "/", slash))
-		})
 
 		got, want := map[string]int64{}, map[string]int64{}
 		tree := newTree(blobstore.Root{}, maxUndecided, func(l *listing) error {
+			var retained retainedSums
+			retained.assign(l)
 			for prefix := range l.tables {
 				all, _ := l.count(prefix)
+				if bytes := retained.tables[prefix].versioned; bytes != all.files {
+					t.Fatalf("%s has %d files, and retains %d bytes", prefix, all.files, bytes)
+				}
 				if got["table "+prefix] > 0 {
 					t.Fatalf("%s is handed over twice", prefix)
 				}
@@ -65,12 +66,16 @@ func TestEveryFileCountsOnceInAnyOrderOfListing(t *testing.T) {
 		})
 		for rest := names; len(rest) > 0; {
 			size := rapid.IntRange(0, min(len(rest), 6)).Draw(t, "page size")
-			var page []blobstore.Blob
-			for _, name := range rapid.Permutation(rest[:size]).Draw(t, "page") {
-				page = append(page, blobstore.Blob{Name: name})
+			var page blobstore.Page
+			for _, name := range rest[:size] {
+				page.Blobs = append(page.Blobs, blobstore.Blob{Name: name})
+				page.Retained = append(page.Retained, blobstore.Retained{Blob: blobstore.Blob{Name: name + "-gone/x", Bytes: 1}})
 				want[whereItCounts(name, names)]++
 			}
-			if rest = rest[size:]; tree.addPage(t.Context(), page) != nil {
+			expects := func(prefix string) bool {
+				return slices.ContainsFunc(rest, func(name string) bool { return strings.HasPrefix(name+"-gone/", prefix) })
+			}
+			if rest = rest[size:]; tree.addPage(t.Context(), page, expects) != nil {
 				t.Fatal("a page was refused")
 			}
 		}
@@ -105,8 +110,9 @@ func TestOnlyATablesFilesAreKept(t *testing.T) {
 		tableFiles += len(l.blobs)
 		return nil
 	})
-	for page, err := range root.Pages(t.Context(), blobstore.Query{}) {
-		if err != nil || tree.addPage(t.Context(), page.Blobs) != nil {
+	all := blobstore.NewListing(root, blobstore.ListingOptions{Allowance: blobstore.Interactive})
+	for page, err := range all.Pages(t.Context()) {
+		if err != nil || tree.addPage(t.Context(), page, all.Expects) != nil {
 			t.Fatal("the listing failed")
 		}
 		if raw := tree.top.children["raw/"]; raw != nil && raw.kept() > maxUndecided {
