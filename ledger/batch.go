@@ -168,6 +168,9 @@ func (b *Batch) Commit(ctx context.Context, finish func(t *schema.Totals, rows c
 	return nil
 }
 
+// Sum is that of the batch's rows, once it is committed.
+func (b *Batch) Sum() classify.Tally { return b.tally(new(transaction)) }
+
 // prepare reads the rows that are not known, and then asks storage whatever the
 // edits will want to know.
 func (b *Batch) prepare(ctx context.Context) error {

@@ -38,7 +38,7 @@ func NewStorage(root blobstore.Root, lake blobstore.Lake) *Storage {
 // List lists the root.
 func (s *Storage) List(ctx context.Context, progress job.Progress) error {
 	s.Listed = map[string]blobstore.Blob{}
-	for page, err := range s.root.Pages(ctx, blobstore.Query{}) {
+	for page, err := range s.root.All(ctx) {
 		if err != nil {
 			return err
 		}

@@ -54,9 +54,10 @@ type ScanProgress struct {
 
 // Gathered is how far a full scan has come with the listing and the backlog.
 type Gathered struct {
-	Listed bool   `stored:"Listed"`
-	Marker string `stored:"Marker"`
-	// Likewise for the listing of what is deleted and still billed.
+	Listed bool `stored:"Listed"`
+	// Place is where a listing that has begun goes on.
+	Place []byte `stored:"Place"`
+	// Likewise for the listing of what is deleted and still billed, where that is one of its own.
 	RetainedListed bool    `stored:"RetainedListed"`
 	RetainedMarker string  `stored:"RetainedMarker"`
 	Seen           Seen    `stored:"Seen"`

@@ -17,8 +17,12 @@ import (
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
-// stepFiles is how many files a full scan compares before it saves its place.
-const stepFiles = 5000
+// stepFiles is how many files a full scan compares at once. It saves its place after
+// each step that changed a row, and after stepsPerSave that did not.
+const (
+	stepFiles    = 5000
+	stepsPerSave = 10
+)
 
 // pair is one file as the scan found it and as the ledger has it. Either may lack it.
 type pair struct {
@@ -34,12 +38,13 @@ type comparison struct {
 	pairs   []pair
 	through string
 	loaded  int64 // chunks of the buckets before that of through
+	unsaved int   // steps
 }
 
 func (s *fullScan) compare(ctx context.Context) (done bool, err error) {
 	state := s.progress
 	c := &comparison{fullScan: s, share: new(share), through: state.Through, loaded: state.Loaded}
-	nextRow, stop := iter.Pull2(s.Partition.Files(ctx, state.Through))
+	nextRow, stop := iter.Pull2(s.Partition.FilesAhead(ctx, state.Through))
 	defer stop()
 	row, rowErr, moreRows := nextRow()
 	loaded := state.Loaded
@@ -173,18 +178,22 @@ func (c *comparison) apply(ctx context.Context) (err error) {
 			}
 		})
 	}
-	var sum classify.Tally
-	if err := batch.Commit(ctx, func(t *schema.Totals, rows classify.Tally) {
-		sum, t.Findings = rows, t.Findings.With(schema.FromFullScan, found...)
-	}); err != nil {
+	if err := batch.Commit(ctx, nil); err != nil {
 		return err
 	}
+	if len(t.Findings.With(schema.FromFullScan, found...)) > len(t.Findings) {
+		if err := c.Partition.Update(ctx, func(t *schema.Totals) { t.Findings = t.Findings.With(schema.FromFullScan, found...) }); err != nil {
+			return err
+		}
+	}
 	p := &c.progress
-	p.Through, p.Loaded, p.Recount, p.Findings = c.through, c.loaded, p.Recount.Plus(sum), p.Findings.With(schema.FromFullScan, found...)
+	p.Through, p.Loaded, p.Recount, p.Findings = c.through, c.loaded, p.Recount.Plus(batch.Sum()), p.Findings.With(schema.FromFullScan, found...)
 	c.noteRepaired(&t, repaired)
-	if c.pairs = c.pairs[:0]; !t.FullScan.Saved {
+	quiet := len(c.pairs) == stepFiles && c.Partition.Totals().Sequence == t.Sequence
+	if c.pairs, c.unsaved = c.pairs[:0], c.unsaved+1; !t.FullScan.Saved || quiet && c.unsaved < stepsPerSave {
 		return nil
 	}
+	c.unsaved = 0
 	return c.Partition.SaveScan(ctx, p, nil, p.Gathered, func(*schema.Totals) {})
 }
 

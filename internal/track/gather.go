@@ -23,7 +23,11 @@ func (s *fullScan) list(ctx context.Context) (done bool, err error) {
 	if g.Listed {
 		return true, nil
 	}
-	for page, err := range s.Root.Pages(ctx, blobstore.Query{Marker: g.Marker}) {
+	listing, err := s.listing(ctx)
+	if err != nil {
+		return false, err
+	}
+	for page, err := range listing.Pages(ctx) {
 		if err == nil {
 			err = cmp.Or(s.meetInnerTables(ctx, page.Blobs), s.meetStreams(ctx, page.Blobs))
 		}
@@ -37,10 +41,12 @@ func (s *fullScan) list(ctx context.Context) (done bool, err error) {
 			}
 		}
 		g.Seen.EmptyFolders.Add(cleanup.FoldersOf(&s.layout, page))
+		s.countRetained(page.Retained)
 		s.Progress("listing", g.Seen.Files, 0)
-		if g.Marker, g.Listed = page.Marker, page.Marker == ""; g.Seen.Files > s.Limits.OrDefault().TableFiles {
+		if g.Seen.Files > s.Limits.OrDefault().TableFiles {
 			return false, errTooLarge
 		}
+		g.Place, g.Listed, g.RetainedListed = listing.Place(), listing.Done(), listing.HasRetained()
 		if err := s.saveIfFull(ctx); err != nil || !g.Listed && !s.More() {
 			return false, err
 		}
@@ -48,7 +54,39 @@ func (s *fullScan) list(ctx context.Context) (done bool, err error) {
 	return true, nil
 }
 
-// listRetained adds up what is deleted and still billed, unless the account is known to keep nothing.
+// listing resumes the listing, or prepares one for as many files as the table is thought to have.
+func (s *fullScan) listing(ctx context.Context) (*blobstore.Listing, error) {
+	if place := s.gathered.Place; len(place) > 0 {
+		listing, err := blobstore.ResumeListing(s.Root, place)
+		if err != nil {
+			return nil, errStartOver
+		}
+		return listing, nil
+	}
+	if s.gathered.Seen.Files > 0 { // its place was lost
+		return nil, errStartOver
+	}
+	protection, err := s.Root.Protection(ctx)
+	return blobstore.NewListing(s.Root, blobstore.ListingOptions{
+		Allowance:    blobstore.AllowanceFor(max(s.Partition.Totals().Rows, s.progress.Named)),
+		WithRetained: err == nil && protection.ListsRetainedAlong(),
+	}), ctx.Err()
+}
+
+func (s *fullScan) countRetained(files []blobstore.Retained) {
+	billed := &s.gathered.Seen.Billed
+	for _, file := range files {
+		switch {
+		case !s.owns(file.Name):
+		case file.DeletedAt.IsZero():
+			billed.Versioned += file.Bytes
+		default:
+			billed.SoftDeleted += file.Bytes
+		}
+	}
+}
+
+// listRetained adds up what is deleted and still billed, unless that came with the listing or the account is known to keep nothing.
 func (s *fullScan) listRetained(ctx context.Context) (done bool, err error) {
 	g := &s.gathered
 	if g.RetainedListed {
@@ -62,13 +100,7 @@ func (s *fullScan) listRetained(ctx context.Context) (done bool, err error) {
 			s.Log.Warn("what is deleted and still billed could not be listed", "table", s.Root.Table.String(), "error", err)
 			return true, ctx.Err()
 		}
-		for _, file := range page.Retained {
-			if s.owns(file.Name) && file.DeletedAt.IsZero() {
-				g.Seen.Billed.Versioned += file.Bytes
-			} else if s.owns(file.Name) {
-				g.Seen.Billed.SoftDeleted += file.Bytes
-			}
-		}
+		s.countRetained(page.Retained)
 		if g.RetainedMarker, g.RetainedListed = page.Marker, page.Marker == ""; !g.RetainedListed && !s.More() {
 			return false, nil
 		}

@@ -132,7 +132,7 @@ func (in *inspection) sources() evidence.Sources {
 
 func (in *inspection) list(ctx context.Context, snapshot *delta.Snapshot, refusal *delta.Refusal) (err error) {
 	var blobs, directories []blobstore.Blob
-	for page, err := range in.root.Pages(ctx, blobstore.Query{}) {
+	for page, err := range in.root.All(ctx) {
 		if err != nil {
 			return err
 		}

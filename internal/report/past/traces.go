@@ -28,7 +28,7 @@ func (in *inquiry) list(ctx context.Context) error {
 	layout, listed := &in.totals.Layout, int64(0)
 	commits, occupied := map[int64]bool{}, map[string]bool{}
 	in.bareFolders = map[string]bool{}
-	for page, err := range in.root.Pages(ctx, blobstore.Query{}) {
+	for page, err := range in.root.All(ctx) {
 		if err != nil {
 			return err
 		}
