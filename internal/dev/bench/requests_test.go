@@ -45,7 +45,7 @@ func TestALargerCommitStaysWithinItsBudget(t *testing.T) {
 
 func TestAVacuumOfAThousandFiles(t *testing.T) {
 	pin(t, "the timer's vacuum, with the day's search", newWorkload(t, 2000).adopted().vacuum(false), 103)
-	pin(t, "the command, with its relist", newWorkload(t, 2000).adopted().vacuum(true), 121)
+	pin(t, "the command, with its relist", newWorkload(t, 2000).adopted().vacuum(true), 120)
 }
 
 func TestASweepOfIdleTablesQueuesNothing(t *testing.T) {
