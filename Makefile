@@ -6,8 +6,7 @@ app:
 
 publish:
 	$(if $(APP),,$(error name the function app: make publish APP=name))
-	go run ./internal/pack linux
-	func azure functionapp publish '$(APP)' --custom
+	go run ./internal/pack publish '$(APP)'
 
 dist:
 	go run ./internal/pack dist

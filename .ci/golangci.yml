@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [browser, conformance, deltars]
+  build-tags: [bicep, browser, conformance, deltars]
   relative-path-mode: gomod
 linters:
   default: standard

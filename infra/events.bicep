@@ -1,5 +1,7 @@
 // Step 2, once the code is published: one lake account's events, sent to BlobEvents.
 
+import { subjectsUnder } from 'modules/subjects.bicep'
+
 @description('The name given to main.bicep, in this same resource group.')
 param name string
 
@@ -14,6 +16,10 @@ param existingTopicName string = ''
 
 @description('Limits the events to one container. Each container gets a subscription of its own.')
 param container string = ''
+
+@description('Tables or folders, each as container/path, whose events are left out. The timer follows a busy table there for much less. Event Grid allows 23.')
+@maxLength(23)
+param excludedPrefixes string[] = []
 
 @description('The subscription that already sends these events to the app, if it has another name than this template gives it.')
 param existingSubscriptionName string = ''
@@ -52,6 +58,7 @@ module delivery 'modules/subscription.bicep' = {
     name: empty(existingSubscriptionName) ? ownName : existingSubscriptionName
     topicName: topic.outputs.name
     container: container
+    excludedSubjects: subjectsUnder(excludedPrefixes)
     functionId: resourceId('Microsoft.Web/sites/functions', name, 'BlobEvents')
     deadLetterAccountId: storage.id
     deadLetterContainer: 'dead-letters'

@@ -15,6 +15,16 @@ param lakeAccountIds string[]
 @allowed(['dry-run', 'delete', 'publish'])
 param vacuumMode string
 
+@description('Whether vacuums also take expired log files.')
+param vacuumLogs bool = false
+
+@description('Whether vacuums also take empty folders, on an account with a hierarchical namespace.')
+param vacuumFolders bool = false
+
+@description('Instances that stay ready for events, and are billed while idle. With 0, the first event after a quiet spell can come minutes late.')
+@minValue(0)
+param alwaysReady int = 0
+
 @description('Comma-separated container[/prefix] to search for existing tables.')
 param discoverPrefixes string = ''
 
@@ -72,7 +82,7 @@ resource storage 'Microsoft.Storage/storageAccounts@2023-05-01' = {
 
 module monitoring 'modules/monitoring.bicep' = {
   name: '${name}-monitoring'
-  params: { name: name, location: location, alertEmail: alertEmail }
+  params: { name: name, location: location, alertEmail: alertEmail, appId: app.id, principalId: app.identity.principalId }
 }
 
 resource plan 'Microsoft.Web/serverfarms@2023-12-01' = {
@@ -99,7 +109,11 @@ resource app 'Microsoft.Web/sites@2023-12-01' = {
     virtualNetworkSubnetId: empty(subnetId) ? null : subnetId
     functionAppConfig: {
       runtime: { name: 'custom', version: '1.0' }
-      scaleAndConcurrency: { instanceMemoryMB: 2048, maximumInstanceCount: 40 }
+      scaleAndConcurrency: {
+        instanceMemoryMB: 2048
+        maximumInstanceCount: 40
+        alwaysReady: alwaysReady > 0 ? [{ name: 'function:BlobEvents', instanceCount: alwaysReady }] : []
+      }
       deployment: {
         storage: {
           type: 'blobContainer'
@@ -137,10 +151,13 @@ module appSettings 'modules/app-settings.bicep' = {
         VACUUM_MODE: vacuumMode
         DISCOVER_PREFIXES: discoverPrefixes
       },
+      vacuumLogs ? { VACUUM_LOGS: 'true' } : {},
+      vacuumFolders ? { VACUUM_FOLDERS: 'true' } : {},
       empty(catalog) ? {} : { CATALOG: catalog },
       publishes ? { VACUUM_TOPIC_ENDPOINT: topic.properties.endpoint } : {}
     )
   }
+  dependsOn: [lakeAccess] // the role comes before the mode that needs it
 }
 
 // The host needs the first two for its keys, locks and queue; the ledger's tables need the third.
@@ -170,21 +187,6 @@ module topicAccess 'modules/topic-sender.bicep' = if (publishes) {
   name: '${name}-topic-access'
   scope: resourceGroup(topicId[2], topicId[4])
   params: { topicName: last(topicId), principalId: app.identity.principalId }
-}
-
-resource insights 'Microsoft.Insights/components@2020-02-02' existing = {
-  name: name
-}
-
-resource telemetryAccess 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
-  name: guid(insights.id, app.id, roles.metricsPublisher)
-  scope: insights
-  properties: {
-    principalId: app.identity.principalId
-    principalType: 'ServicePrincipal'
-    roleDefinitionId: subscriptionResourceId('Microsoft.Authorization/roleDefinitions', roles.metricsPublisher)
-  }
-  dependsOn: [monitoring]
 }
 
 resource operatorAccess 'Microsoft.Authorization/roleAssignments@2022-04-01' = if (!empty(operatorId)) {

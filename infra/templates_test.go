@@ -1,8 +1,9 @@
-// These tests hold the templates to what the code reads and logs. CI also compiles them.
+// These tests hold the templates to what the code reads and logs. With the tag bicep they also compile them.
 package infra_test
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -111,5 +112,19 @@ func TestQueriesUseOnlyDocumentedFields(t *testing.T) {
 		if !strings.Contains(manual, "`"+field[1]+"`") {
 			t.Errorf("no log line is documented to have %s", field[1])
 		}
+	}
+}
+
+func TestTheHostLogsOurLinesAndNotEachInvocation(t *testing.T) {
+	var host struct {
+		Logging struct{ LogLevel map[string]string }
+	}
+	if err := json.Unmarshal([]byte(read(t, "../host.json")), &host); err != nil {
+		t.Fatal(err)
+	}
+	// Any default would either let in the queue's polling or silence the handler.
+	want := map[string]string{"Function": "Warning", "Host.Results": "Error", "Host.Function.Console": "Information"}
+	if got := host.Logging.LogLevel; !maps.Equal(got, want) {
+		t.Errorf("the levels are %v, want %v", got, want)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
 	"os"
@@ -29,7 +28,7 @@ func (*serveCommand) Run(ctx context.Context) error {
 		return usagef("FUNCTIONS_CUSTOMHANDLER_PORT is %.40q: give a port number, or let `func start` run this command", port)
 	}
 	// The host marks whatever reaches standard error as an error.
-	log := slog.New(slog.NewJSONHandler(os.Stdout, nil))
+	log := handler.NewLogger(os.Stdout)
 	e, err := connectEngine(s, log)
 	if err != nil {
 		return err

@@ -1,6 +1,10 @@
 param name string
 param location string
 param alertEmail string
+param appId string
+param principalId string
+
+var roles = loadJsonContent('roles.json')
 
 resource workspace 'Microsoft.OperationalInsights/workspaces@2023-09-01' = {
   name: '${name}-logs'
@@ -13,6 +17,17 @@ resource insights 'Microsoft.Insights/components@2020-02-02' = {
   location: location
   kind: 'web'
   properties: { Application_Type: 'web', WorkspaceResourceId: workspace.id, DisableLocalAuth: true }
+}
+
+// Not in main.bicep: Bicep before 0.32 would look for an `existing` component before this module has made it.
+resource telemetryAccess 'Microsoft.Authorization/roleAssignments@2022-04-01' = {
+  name: guid(insights.id, appId, roles.metricsPublisher)
+  scope: insights
+  properties: {
+    principalId: principalId
+    principalType: 'ServicePrincipal'
+    roleDefinitionId: subscriptionResourceId('Microsoft.Authorization/roleDefinitions', roles.metricsPublisher)
+  }
 }
 
 resource people 'Microsoft.Insights/actionGroups@2023-01-01' = {

@@ -1,6 +1,7 @@
 param name string
 param topicName string
 param container string
+param excludedSubjects array
 param functionId string
 param deadLetterAccountId string
 param deadLetterContainer string
@@ -29,6 +30,11 @@ resource events 'Microsoft.EventGrid/systemTopics/eventSubscriptions@2022-06-15'
         'Microsoft.Storage.DirectoryRenamed'
         'Microsoft.Storage.DirectoryDeleted'
       ]
+      advancedFilters: concat(
+        // These announce an empty file, and another event follows with its size.
+        [{ operatorType: 'StringNotIn', key: 'data.api', values: ['CreateFile', 'SftpCreate'] }],
+        empty(excludedSubjects) ? [] : [{ operatorType: 'StringNotBeginsWith', key: 'subject', values: excludedSubjects }]
+      )
     }
     retryPolicy: { maxDeliveryAttempts: 30, eventTimeToLiveInMinutes: 1440 }
     deadLetterWithResourceIdentity: {

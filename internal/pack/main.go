@@ -1,9 +1,10 @@
 // Pack builds the function app and the release archives. It runs from the
 // repository's root, on any system:
 //
-//	go run ./internal/pack app      the binary, for `func start` on this machine
-//	go run ./internal/pack linux    the binary, for `func azure functionapp publish`
-//	go run ./internal/pack dist     archives for every system, and the deployable zip
+//	go run ./internal/pack app            the binary, for `func start` on this machine
+//	go run ./internal/pack linux          the binary, for Azure
+//	go run ./internal/pack publish APP    the same, and then sends the app there
+//	go run ./internal/pack dist           archives for every system, and the deployable zip
 package main
 
 import (
@@ -31,21 +32,39 @@ func (t target) binary() string {
 }
 
 func main() {
-	var err error
-	switch strings.Join(os.Args[1:], " ") {
-	case "app":
-		err = app(target{runtime.GOOS, runtime.GOARCH})
-	case "linux":
-		err = app(azure)
-	case "dist":
-		err = dist()
-	default:
-		err = errors.New("give one of app, linux and dist")
-	}
-	if err != nil {
+	if err := run(os.Args[1:]); err != nil {
 		fmt.Fprintln(os.Stderr, "pack:", err)
 		os.Exit(1)
 	}
+}
+
+func run(arguments []string) error {
+	if len(arguments) == 2 && arguments[0] == "publish" && arguments[1] != "" {
+		return publish(arguments[1])
+	}
+	switch strings.Join(arguments, " ") {
+	case "app":
+		return app(target{runtime.GOOS, runtime.GOARCH})
+	case "linux":
+		return app(azure)
+	case "dist":
+		return dist()
+	}
+	return errors.New("give one of app, linux, dist and publish APP, where APP is the function app's name")
+}
+
+// publish builds first, because Core Tools checks neither that the binary exists nor what it was built for.
+func publish(name string) error {
+	tools, err := exec.LookPath("func")
+	if err != nil {
+		return fmt.Errorf("%w; install Azure Functions Core Tools", err)
+	}
+	if err := app(azure); err != nil {
+		return fmt.Errorf("the build failed, so nothing was published: %w", err)
+	}
+	command := exec.Command(tools, "azure", "functionapp", "publish", name, "--custom")
+	command.Stdin, command.Stdout, command.Stderr = os.Stdin, os.Stdout, os.Stderr
+	return command.Run()
 }
 
 func version() string {

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -92,5 +93,26 @@ func TestTheRootDefinitionIsThatOfBlobEvents(t *testing.T) {
 	must(t, err)
 	if diff := cmp.Diff(string(folder), string(root)); diff != "" {
 		t.Errorf("(-BlobEvents +root):\n%s", diff)
+	}
+}
+
+func TestNothingIsPublishedButAFreshBinaryForLinux(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("the stand-ins are shell scripts")
+	}
+	for build, want := range map[string]string{
+		`echo "$GOOS/$GOARCH" >deltaledger`: "linux/amd64 azure functionapp publish acme --custom\n",
+		"exit 1":                            "",
+	} {
+		dir := t.TempDir()
+		t.Chdir(dir)
+		t.Setenv("PATH", dir)
+		for name, script := range map[string]string{"go": build, "func": `read built <deltaledger; echo "$built $*" >published`, binary: "# for this machine"} {
+			must(t, os.WriteFile(name, []byte("#!/bin/sh\n"+script+"\n"), 0o700))
+		}
+		err := run([]string{"publish", "acme"})
+		if got, _ := os.ReadFile("published"); string(got) != want || (err == nil) != (want != "") {
+			t.Errorf("after %q, it published %q (%v), want %q", build, got, err, want)
+		}
 	}
 }

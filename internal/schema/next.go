@@ -99,8 +99,19 @@ func (t Totals) Unfinished() bool {
 // BusyWithoutEvents reports whether the last job found the table in a run of commits that no
 // event announced. The timer then follows it, until it has been quiet for a while.
 func (t Totals) BusyWithoutEvents() bool {
-	const commits, quiet = 10, 15 * time.Minute
-	return t.Delta.Following && t.Delta.Cursor.Version-t.AnnouncedVersion >= commits && t.JobAt.Sub(t.Delta.CommittedAt) < quiet
+	return t.Delta.Cursor.Version-t.AnnouncedVersion >= runOfCommits && t.committedWithin(15*time.Minute)
+}
+
+// listedWhileBusy earns a table one more look, since adoption cannot tell whether it raises events.
+func (t Totals) listedWhileBusy() bool {
+	return t.Delta.Cursor.Version >= runOfCommits && !t.ListedAt.Before(t.JobAt) && t.committedWithin(time.Minute)
+}
+
+const runOfCommits = 10
+
+// committedWithin counts back from the start of the last job.
+func (t Totals) committedWithin(d time.Duration) bool {
+	return t.Delta.Following && t.JobAt.Sub(t.Delta.CommittedAt) < d
 }
 
 // WorkAt is when the table needs a job, apart from relists and vacuums, or zero.
@@ -112,7 +123,7 @@ func (t Totals) WorkAt(now time.Time) (at time.Time) {
 		return classify.Latest(now, t.NotBefore)
 	case t.Delta.Deferred:
 		at = t.Delta.RetryAt
-	case t.BusyWithoutEvents():
+	case t.BusyWithoutEvents(), t.listedWhileBusy():
 		at = t.JobAt.Add(time.Minute)
 	}
 	if t.Hold.Active(now) { // what falls due meanwhile is counted as held

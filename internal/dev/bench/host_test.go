@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -62,7 +61,7 @@ type host struct {
 func (l lake) host(text settings.Text) *host {
 	h := &host{lake: l, meter: &meter{read: smallCall}}
 	metered := rig.Rig{
-		T: l.T, Container: l.Container, LedgerName: l.LedgerName, Now: l.Now, Log: cmp.Or(l.Log, slog.New(slog.NewJSONHandler(h.meter, nil))),
+		T: l.T, Container: l.Container, LedgerName: l.LedgerName, Now: l.Now, Log: cmp.Or(l.Log, handler.NewLogger(h.meter)),
 		Store: h.tables(l.Store), Account: memstore.Account{Blobs: meteredBlobs{h.meter, l.Account.Container("")}},
 	}
 	h.handler = handler.New(metered.Engine(text, nil))

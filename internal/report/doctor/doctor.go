@@ -9,9 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
@@ -138,8 +135,8 @@ func (v *visit) account(ctx context.Context, name string) {
 // protection says what the account of a folder does with a deleted file.
 func (v *visit) protection(ctx context.Context, folder address.Table) {
 	subject, deletes := "lake "+folder.Account, v.Settings.VacuumSettings.Mode == schema.Delete
-	if orders, err := v.Ledger.Orders(ctx); err == nil && orders.App(folder.Account) != nil {
-		deletes = deletes || orders.App(folder.Account).VacuumSettings.Mode == schema.Delete
+	if app := v.app(ctx, folder.Account); app != nil {
+		deletes = deletes || app.VacuumSettings.Mode == schema.Delete
 	}
 	root := v.Lake.Root(folder)
 	p, err := root.Protection(ctx)
@@ -179,58 +176,22 @@ func (v *visit) rights(ctx context.Context, folder address.Table) (readable bool
 	}
 	// No blob has this name, and none is as old as the condition asks.
 	result := container.Delete(ctx, []string{folder.Prefix() + "deltaledger-doctor-" + rand.Text()}, time.Unix(1, 0))[0]
-	if result.Err != nil {
+	switch {
+	case result.Denied() && v.app(ctx, folder.Account) != nil:
+		v.note(OK, subject, "can be read; this identity may not delete, which the app does as itself", "")
+	case result.Err != nil:
 		v.failed(subject, result.Err, "Storage Blob Data Contributor")
-	} else {
+	default:
 		v.note(OK, subject, "can be read and deleted from", "")
 	}
 	return true
 }
 
-func (v *visit) tables(ctx context.Context) {
-	found := make([]Finding, len(v.rows))
-	var group errgroup.Group
-	group.SetLimit(blobstore.Parallelism)
-	for i, row := range v.rows {
-		group.Go(func() error {
-			found[i] = v.table(ctx, row)
-			return nil
-		})
-	}
-	_ = group.Wait() // errors are findings
-	v.findings = append(v.findings, slices.DeleteFunc(found, func(f Finding) bool { return f.Level == "" })...)
-}
-
-// table returns no level if all is well.
-func (v *visit) table(ctx context.Context, row ledger.Row) Finding {
-	table, subject := address.Of(row.Account, row.Table), "table "+row.Table
-	root := v.Lake.Root(table)
-	switch {
-	case !v.Lake.Has(table.Account):
-		return Finding{Warning, subject, "its account is not configured, so it is no longer followed", "add " + row.Account + " to LAKE_STORAGE"}
-	case row.Status == schema.StatusDropped:
-		return Finding{}
-	case row.Reason != "":
-		return Finding{Level: Warning, Subject: subject, Detail: row.Status + ": " + row.Reason}
-	}
-	partition, err := v.Ledger.Open(ctx, table)
+// app is nil unless one is known to run on the account. The check of the ledger reports a failure.
+func (v *visit) app(ctx context.Context, account string) *ledger.App {
+	orders, err := v.Ledger.Orders(ctx)
 	if err != nil {
-		return Finding{Level: Problem, Subject: subject, Detail: err.Error()}
+		return nil
 	}
-	unheard := partition.Totals().AnnouncedVersion + 1
-	name := fmt.Sprintf("%s/%020d.json", delta.LogFolder, unheard)
-	blobs, err := root.Look(ctx, []string{name})
-	if err != nil {
-		return Finding{Level: Problem, Subject: subject, Detail: err.Error()}
-	}
-	commit, exists := blobs[name]
-	if !exists && row.Version < unheard {
-		return Finding{}
-	}
-	detail := fmt.Sprintf("commits from version %d on arrived with no event, so its figures wait for the next relist", unheard)
-	if v.Now().Sub(commit.WrittenAt) < 5*time.Minute {
-		detail += " (that commit is minutes old, and its event may be on its way)"
-	}
-	return Finding{Warning, subject, detail,
-		"subscribe BlobEvents to this account, BlobRenamed included; abfss:// writes to an account without a hierarchical namespace raise no events"}
+	return orders.App(account)
 }

@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
@@ -23,16 +24,18 @@ func TestWhatTheDoctorFinds(t *testing.T) {
 	for title, c := range map[string]struct {
 		mode    string
 		silent  bool
+		noApp   bool
 		request string // matches the method and URL of what play answers
 		play    func(http.ResponseWriter)
 		want    string // matches the findings that are not ok
 	}{
-		"all is well":       {},
-		"no soft delete":    {mode: "delete", want: "warning.*soft delete is off.*--enable-delete-retention"},
-		"a silent table":    {silent: true, want: "warning table .*/t: commits from version 2 on arrived with no event.*BlobRenamed"},
-		"no right to write": {request: `^POST .*\$batch`, play: deny, want: "problem ledger.*Storage Table Data Contributor"},
-		"no right to read":  {request: "^GET .*comp=list", play: deny, want: "problem lake.*Storage Blob Data Reader"},
-		"no right to delete": {mode: "delete", request: "^DELETE", play: deny,
+		"all is well":             {},
+		"no soft delete":          {mode: "delete", want: "warning.*soft delete is off.*--enable-delete-retention"},
+		"a silent table":          {silent: true, want: "warning table .*/t: commits from version 2 on arrived with no event.*BlobRenamed"},
+		"no right to write":       {request: `^POST .*\$batch`, play: deny, want: "problem ledger.*Storage Table Data Contributor"},
+		"no right to read":        {request: "^GET .*comp=list", play: deny, want: "problem lake.*Storage Blob Data Reader"},
+		"a reader beside the app": {mode: "delete", request: "^DELETE", play: deny, want: "warning.*soft delete is off"},
+		"no right to delete, and no app": {mode: "delete", noApp: true, request: "^DELETE", play: deny,
 			want: "problem lake.*Storage Blob Data Contributor.*\n.*soft delete is off"},
 		"soft delete": {mode: "delete", request: "^GET .*restype=service", want: "warning.*stays billed, for 14 days", play: answer(
 			"<StorageServiceProperties><DeleteRetentionPolicy><Enabled>true</Enabled><Days>14</Days></DeleteRetentionPolicy></StorageServiceProperties>")},
@@ -46,7 +49,9 @@ func TestWhatTheDoctorFinds(t *testing.T) {
 			table, text := r.NewTable("t"), settings.Text{Mode: c.mode, Discover: r.Container.Container}
 			for range 2 {
 				table.Write("a.parquet")
-				r.Deliver(r.Engine(text, nil))
+				if !c.noApp {
+					r.Deliver(r.Engine(text, nil))
+				}
 			}
 			if c.silent {
 				table.Write()
@@ -100,4 +105,46 @@ func TestTheDoctorReportsTheAppAndNotOnlyTheShell(t *testing.T) {
 			t.Errorf("%s does not say %q", found, text)
 		}
 	}
+}
+
+func TestWhatTheDoctorSaysOfATablesEvents(t *testing.T) {
+	r, _ := rig.InMemory(t)
+	table, e := r.NewTable("it's"), r.Engine(settings.Text{}, nil)
+	want := func(pattern string) {
+		t.Helper()
+		got := ""
+		for _, f := range doctor.Examine(t.Context(), e) {
+			if strings.HasPrefix(f.Subject, "table ") {
+				got += fmt.Sprintf("%s: %s; %s", f.Level, f.Detail, f.Fix)
+			}
+		}
+		if !regexp.MustCompile("^" + pattern + "$").MatchString(got) {
+			t.Errorf("got %q, want %q", got, pattern)
+		}
+	}
+	commit := func(n int, every time.Duration) {
+		for range n {
+			r.Skip(every)
+			table.Write()
+		}
+		r.Deliver(e)
+	}
+	commit(1, 0)
+	table.Write()
+	r.Skip(20 * time.Minute)
+	want("ok: the event of version 1 has yet to arrive.*cold start.*")
+	r.Skip(20 * time.Minute)
+	want("warning: commits from version 1 on arrived with no event.*")
+	commit(20, time.Hour)
+	want("")
+
+	r, _ = rig.InMemory(t)
+	table, e = r.NewTable("it's"), r.Engine(settings.Text{}, nil)
+	commit(30, 5*time.Second)
+	want(`warning: it commits every 5s, so its events cost about \$31 a month.*'excludedPrefixes=\["lake/it'\\''s"\]'.*`)
+
+	r.Quiet, e.Settings.RelistInterval = true, time.Minute
+	commit(20, 5*time.Second)
+	r.Sweep(e)
+	want("ok: .*the timer follows it; ")
 }
