@@ -176,7 +176,7 @@ func (s *Stage) hurry(ctx context.Context) error {
 }
 
 func (s *Stage) show(row ledger.Row) {
-	fmt.Fprintf(s.out, "   %s\n   logical  %4d files %14s bytes\n   physical %4d files %14s bytes\n   %s.\n",
+	fmt.Fprintf(s.out, "   %s\n   logical  %4d files %14s bytes\n   stored   %4d files %14s bytes\n   %s.\n",
 		format.Bar(row.LiveBytes, row.PhysicalBytes, firstBytes+secondBytes+optimizedBytes, 45),
 		row.LogicalFiles, format.Number(row.LogicalBytes), row.PhysicalFiles, format.Number(row.PhysicalBytes), format.Sentence(row, s.now()))
 	if !row.NextVacuumAt.IsZero() {
