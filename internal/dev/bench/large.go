@@ -9,9 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
-	"sort"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -61,27 +59,21 @@ func (c *numberedFiles) find(name string) (number int, stored bool) {
 	return number, number < len(c.deleted) && !c.deleted[number] && name == "t/"+fileName(number)
 }
 
-// List gives the data files first, and leaves them out of a shallow listing.
-func (c *numberedFiles) List(ctx context.Context, query blobstore.Query) (page blobstore.Page, _ error) {
-	const mark = "file:"
+// List takes the container's own blobs to be a short log, which sorts before the data files.
+func (c *numberedFiles) List(ctx context.Context, query blobstore.Query) (blobstore.Page, error) {
+	log, err := c.Container.List(ctx, blobstore.Query{})
+	if err != nil {
+		return log, err
+	}
+	slices.SortFunc(log.Blobs, byName)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if from, resumed := strings.CutPrefix(query.Marker, mark); !query.Shallow && (resumed || query.Marker == "") {
-		next, _ := strconv.Atoi(from)
-		next = max(next, sort.Search(len(c.deleted), func(i int) bool { return c.blob(i).Name >= query.Prefix }))
-		for ; next < len(c.deleted) && len(page.Blobs) < blobstore.MaxPageSize; next++ {
-			if blob := c.blob(next); !strings.HasPrefix(blob.Name, query.Prefix) {
-				break
-			} else if !c.deleted[next] {
-				page.Blobs = append(page.Blobs, blob)
-			}
+	return listSorted(query, len(log.Blobs)+len(c.deleted), func(i int) (blobstore.Blob, bool) {
+		if number := i - len(log.Blobs); number >= 0 {
+			return c.blob(number), !c.deleted[number]
 		}
-		if query.Marker = ""; len(page.Blobs) > 0 {
-			page.Marker = mark + strconv.Itoa(next)
-			return page, nil
-		}
-	}
-	return c.Container.List(ctx, query)
+		return log.Blobs[i], true
+	})
 }
 
 func (c *numberedFiles) Stat(ctx context.Context, name string) (blobstore.Blob, error) {

@@ -30,11 +30,12 @@ func (fatal) Fatalf(format string, args ...any) {
 
 func main() {
 	var t fatal
-	only := flag.String("only", "start,scan,inspect,requests,scale,three,kill,plan,log", "the parts to run")
+	only := flag.String("only", "start,scan,served,lake,inspect,requests,scale,three,kill,plan,log", "the parts to run")
 	files := flag.Int("files", 1_000_000, "the size of the largest table")
 	profiles := flag.String("profiles", "", "a folder for the CPU profiles of the part scale")
 	logs := flag.String("logs", "", "a folder that keeps the logs of the part inspect from run to run")
 	python := flag.String("python", "python", "an interpreter that has deltalake and pyarrow")
+	built := flag.String("binary", "", "a deltaledger to measure, in place of a new build")
 	if flag.Parse(); flag.Arg(0) == workerMode {
 		work(t, flag.Arg(1))
 		return
@@ -43,6 +44,9 @@ func main() {
 	must(t, err)
 	defer os.RemoveAll(dir)
 	binary := sync.OnceValue(func() string {
+		if *built != "" {
+			return *built
+		}
 		path := filepath.Join(dir, "deltaledger")
 		build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w", "-o", path, "./cmd/deltaledger")
 		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
@@ -58,6 +62,10 @@ func main() {
 			reportInspect(t, binary(), *python, cmp.Or(*logs, dir))
 		case "scan":
 			reportScan(t, binary(), *python, dir)
+		case "served":
+			reportServedScan(t, binary(), dir, 300, 150_000)
+		case "lake":
+			reportServedScan(t, binary(), dir, 10_000, 0)
 		case "requests":
 			reportRequests(t, *files)
 		case "scale":

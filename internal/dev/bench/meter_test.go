@@ -13,14 +13,11 @@ import (
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
 )
 
-// These latencies are assumptions. A call that is not full takes its share of the time above smallCall.
+// These latencies are assumptions too.
 const (
-	smallCall       = 20 * time.Millisecond
 	fullQuery       = 160 * time.Millisecond
 	fullTransaction = 50 * time.Millisecond
-	fullListing     = 530 * time.Millisecond
 	fullDeleteBatch = 250 * time.Millisecond
-	bytesPerSecond  = 100e6
 )
 
 // Estimated prices in dollars. Deletes are free.
@@ -133,10 +130,6 @@ func (m *meter) call(ctx context.Context, counter *int, do func() time.Duration)
 	time.Sleep(smallCall / 2)
 	time.Sleep(do() - smallCall/2)
 	return nil
-}
-
-func share(full time.Duration, n, most int) time.Duration {
-	return smallCall + (full-smallCall)*time.Duration(n)/time.Duration(most)
 }
 
 func (m *meter) tables(store tablestore.Store) tablestore.Store {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -59,10 +60,12 @@ func median[T cmp.Ordered](values []T) T {
 type cost struct{ seconds, cpuSeconds, megabytes float64 }
 
 // timed runs a command once. GNU time gives its peak memory.
-func timed(t rig.T, dir string, command ...string) cost {
+func timed(t rig.T, dir string, command ...string) cost { return timedInto(t, nil, dir, command...) }
+
+func timedInto(t rig.T, output io.Writer, dir string, command ...string) cost {
 	var report strings.Builder
 	run := exec.Command("time", append([]string{"-f", "%M"}, command...)...)
-	run.Dir, run.Stderr = dir, &report
+	run.Dir, run.Stdout, run.Stderr = dir, output, &report
 	began := time.Now()
 	if err := run.Run(); err != nil {
 		t.Fatalf("%v: %v: %s", command, err, &report)
