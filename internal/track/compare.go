@@ -2,7 +2,6 @@ package track
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"maps"
 	"slices"
@@ -302,8 +301,7 @@ func (c *comparison) lostAtSource(ctx context.Context) schema.Blockers {
 		}
 		for _, name := range names {
 			if _, exists := stored[name]; !exists {
-				return schema.Blockers{{Code: schema.MissingFiles, Reason: fmt.Sprintf("this clone needs files that its source has lost, such as %.300q; restore them there, or give them up in Databricks with "+
-					"`FSCK REPAIR TABLE %s;`, and then run `deltaledger sync %s`", container.At(name), c.Root.Table.SQL(), schema.ShellQuote(c.Root.Table.String()))}}
+				return schema.Blockers{evidence.SourceLost(c.Root.Table, container.At(name))}
 			}
 		}
 	}

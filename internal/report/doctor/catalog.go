@@ -13,7 +13,7 @@ func (v *visit) catalog(ctx context.Context) {
 	}
 	listed, err := v.Catalog.List(ctx)
 	if err != nil {
-		v.note(Problem, "catalog", err.Error(), "mend CATALOG or CATALOG_TOKEN; nothing is deleted until it has been read once")
+		v.note(Problem, "catalog", err.Error(), "fix CATALOG or CATALOG_TOKEN; nothing is deleted until it has been read once")
 		return
 	}
 	names, named := engine.NamesOf(listed), 0

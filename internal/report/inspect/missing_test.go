@@ -59,7 +59,7 @@ func TestACloneWhoseSourceHasLostAFileIsBlockedAsInTheLedger(t *testing.T) {
 		r.Must(err)
 		_, err = e.Sync(t.Context(), r.Container, job.Silent)
 		r.Must(err)
-		if row := r.Row(clone.Table); report.Blockers != want || report.Status != row.Status {
+		if row := r.Row(clone.Table); report.Blockers != want || report.Status != row.Status || report.Reason != row.Reason {
 			t.Errorf("inspect says %q: %s, and the ledger %q: %s; want %q", report.Blockers, report.Reason, row.Blockers, row.Reason, want)
 		}
 		if want == "" {
