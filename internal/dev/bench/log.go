@@ -29,9 +29,9 @@ func reportLog(t rig.T, commits int) {
 	listener := serve(t, &Stores{r.Store, map[string]blobstore.Container{table.Container: memory.Blobs}})
 	defer listener.Close()
 	o := order{Stores: listener.Addr().String(), Tables: []address.Table{table.Table}, Slice: slice}
+	r.Skip(32 * rig.Day)
 	scale{}.inWorker(r, "adopt", o)
 
-	r.Skip(32 * rig.Day)
 	o.Logs = true
 	before := r.Row(table.Table)
 	scale{}.inWorker(r, "clean up", o)
