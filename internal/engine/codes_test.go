@@ -7,6 +7,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/dev/devlake"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
 )
@@ -80,6 +81,22 @@ func TestAHoldHidesNoFault(t *testing.T) {
 			s.wantBlockers(s.table, blocker)
 		})
 	}
+}
+
+func TestAnExclusionQuietsAnUnsupportedTableButNotDamage(t *testing.T) {
+	s := sceneInMemory(t, deleting)
+	s.table.Write("live.parquet")
+	s.table.Commit("UPGRADE", devlake.Action{Protocol: &devlake.Protocol{MinReaderVersion: 1, MinWriterVersion: 7, WriterFeatures: []string{"future"}}})
+	s.deliver()
+	s.wantAttention(s.table, "blocked", true)
+	s.restart(settings.Text{Mode: "delete", Exclude: "lake/t"})
+	s.pass(1)
+	s.wantBlockers(s.table, "unknown-feature")
+	s.wantAttention(s.table, "blocked", false)
+	s.Remove("t/live.parquet")
+	s.deliver()
+	s.pass(1)
+	s.wantAttention(s.table, "blocked", true)
 }
 
 func TestTwoFaultsAreBothShown(t *testing.T) {

@@ -31,6 +31,10 @@ const (
 	TooLarge       BlockerCode = "too-large"
 )
 
+// Unsupported are the blockers of a sound table that deltaledger cannot vacuum. They may never
+// end, so VACUUM_EXCLUDE keeps them from raising attention.
+var Unsupported = []BlockerCode{UnknownFeature, CatalogManaged, OtherWriter, Moved}
+
 // Source is the check that found a stored blocker. Running that check again replaces the blocker.
 type Source string
 

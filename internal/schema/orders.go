@@ -31,6 +31,8 @@ type VacuumSettings struct {
 	Interval time.Duration `stored:"Interval"`
 	// HasTopic means that the app could publish.
 	HasTopic bool `stored:"HasTopic"`
+	// Excluded means that VACUUM_EXCLUDE matches the table.
+	Excluded bool `stored:"Excluded"`
 	// The rest comes only from the policy. The limits are for any 24 hours, and 0 is none.
 	Owner       string `stored:"Owner"`
 	KeepOrphans bool   `stored:"KeepOrphans"`

@@ -96,7 +96,10 @@ func (t Totals) Attention(now time.Time) string {
 			codes = append(codes, string(code))
 		}
 	}
-	note(Blocked, len(t.Faults(now)) > 0)
+	for _, fault := range t.Faults(now) {
+		accepted := t.VacuumSettings.Excluded && slices.Contains(Unsupported, fault.Code)
+		note(Blocked, !accepted)
+	}
 	note(JobsFailing, t.Failing())
 	note(DeleteFailed, t.Failed > 0)
 	note(Behind, t.FullScan.Active && now.Sub(t.FullScan.StartedAt) > 24*time.Hour)

@@ -67,7 +67,8 @@ func (p *parser) globs(name, text string, covering bool) Globs {
 // VacuumFor gives a table outside the scope a dry run.
 func (s *Vacuum) VacuumFor(table address.Table) schema.VacuumSettings {
 	settings := s.VacuumSettings
-	if s.Exclude.Match(table) || len(s.Include) > 0 && !s.Include.Match(table) {
+	settings.Excluded = s.Exclude.Match(table)
+	if notIncluded := len(s.Include) > 0 && !s.Include.Match(table); settings.Excluded || notIncluded {
 		settings.Mode = schema.DryRun
 	}
 	return settings

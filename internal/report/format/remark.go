@@ -3,6 +3,7 @@ package format
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/deltaledger/deltaledger/internal/address"
@@ -63,8 +64,8 @@ func Remedies(row ledger.Row) (remedies []string) {
 
 	add(blocked(schema.BadRetention), "To set it, run in Spark: `%s`", table.SetProperty("delta.deletedFileRetentionDuration", "interval 7 days"))
 	add(blocked(schema.UnknownFeature), "To vacuum it, run in the engine that writes it: `VACUUM %s;`", table.SQL())
-	beyondUs := blocked(schema.UnknownFeature) || blocked(schema.CatalogManaged) || blocked(schema.Moved)
-	add(beyondUs && needs(schema.Blocked), "No setting makes deltaledger vacuum it. To quiet it, add `Blockers ne '%s'` to your alert's filter", row.Blockers)
+	unsupported := slices.ContainsFunc(schema.Unsupported, blocked)
+	add(unsupported && needs(schema.Blocked), "While that is so, no setting makes deltaledger vacuum it. To quiet it, add `%s` to VACUUM_EXCLUDE", row.Table)
 	add(blocked(schema.UnreadableLog) && needs(schema.Blocked), "If a log file was deleted, `deltaledger undelete %s` brings back what soft delete still has", name)
 	add(needs(schema.JobsFailing) || needs(schema.Behind), "`deltaledger doctor` checks the app's settings and rights, and `deltaledger sync %s` catches up now", name)
 	add(needs(schema.DeleteFailed), "`deltaledger files %s --state reclaimable` gives storage's reason for each file", name)
