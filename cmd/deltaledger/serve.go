@@ -2,17 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/deltaledger/deltaledger/handler"
-	"github.com/deltaledger/deltaledger/internal/report/doctor"
 	"github.com/deltaledger/deltaledger/internal/settings"
 )
 
@@ -56,33 +52,4 @@ func (*serveCommand) Run(ctx context.Context) error {
 		defer cancel()
 		return server.Shutdown(closing)
 	}
-}
-
-type doctorCommand struct{ output }
-
-func (*doctorCommand) Help() string {
-	return "The checks run as whoever runs the command, and change nothing in the lake.\n\n" + examples("doctor", "doctor --json")
-}
-
-func (c *doctorCommand) Run(ctx context.Context) error {
-	e, err := start(settings.Everything)
-	if err != nil {
-		return err
-	}
-	findings := doctor.Examine(ctx, e)
-	problems := 0
-	var text strings.Builder
-	for _, finding := range findings {
-		text.WriteString(line("%-8s %s: %s", finding.Level, finding.Subject, finding.Detail))
-		if finding.Fix != "" {
-			text.WriteString(line("%-8s fix: %s", "", finding.Fix))
-		}
-		if finding.Level == doctor.Problem {
-			problems++
-		}
-	}
-	if err = show(c.output, findings, findings, text.String); problems > 0 {
-		err = errors.Join(err, fmt.Errorf("problems that keep the product from working: %d", problems))
-	}
-	return err
 }

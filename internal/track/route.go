@@ -60,6 +60,7 @@ type FollowUp struct {
 // does not keep the others from being stored.
 func (r *Recorder) Record(ctx context.Context, events []eventgrid.Event) (FollowUp, error) {
 	routes := router{arrivedAt: time.Now(), registries: map[address.Table]*ledger.Registry{}, updates: map[address.Table]*update{}}
+	r.tellProbes(ctx, events)
 	events, err := r.respell(ctx, events)
 	if err != nil {
 		return FollowUp{}, err
@@ -85,6 +86,21 @@ func (r *Recorder) Record(ctx context.Context, events []eventgrid.Event) (Follow
 	needJobs := slices.Concat(queue...)
 	slices.SortFunc(needJobs, address.Compare)
 	return FollowUp{Tables: slices.Compact(needJobs), Folders: routes.folders}, errors.Join(failures...)
+}
+
+// tellProbes passes on the names in the folder of a `doctor --probe`, as they arrived. No table depends on that.
+func (r *Recorder) tellProbes(ctx context.Context, events []eventgrid.Event) {
+	names := map[address.Table][]string{}
+	for _, event := range events {
+		if folder, name, found := event.Blob.CutProbe(); found {
+			names[folder] = append(names[folder], name)
+		}
+	}
+	for folder := range names {
+		if err := r.deps.Ledger.Listener(folder).Tell(ctx, names[folder]); err != nil {
+			r.deps.Log.Warn("a probe could not be told of its events", "folder", folder.String(), "error", err)
+		}
+	}
 }
 
 // respell checks names with a percent sign against storage. Events seem to carry

@@ -54,10 +54,14 @@ func (c *azureContainer) DeleteFolder(ctx context.Context, folder Blob) Result {
 }
 
 func toPathDelete(request *http.Request) {
+	toDFS(request)
+	request.URL.RawQuery = strings.TrimPrefix(request.URL.RawQuery+"&recursive=false", "&")
+}
+
+func toDFS(request *http.Request) {
 	u := request.URL
 	u.Host = strings.Replace(u.Host, ".blob.", ".dfs.", 1)
 	u.RawPath = strings.ReplaceAll(u.EscapedPath(), "%2F", "/")
-	u.RawQuery = strings.TrimPrefix(u.RawQuery+"&recursive=false", "&")
 	request.Host = u.Host
 }
 

@@ -1,5 +1,5 @@
 // Package blobstore reads, deletes and undeletes the files of tables. It is the
-// product's only user of azblob, and it has no way to write content of its own.
+// product's only user of azblob, and writes content of its own only in a [Scratch].
 package blobstore
 
 import (

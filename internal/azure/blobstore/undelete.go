@@ -50,7 +50,7 @@ func (r Root) FindRetained(ctx context.Context, name string, bytes int64) (Retai
 }
 
 // Undelete brings back the latest retained copy of a file that has this size. It is the
-// product's only way to write to a lake. It never overwrites and writes only below the
+// product's only way to write to a table. It never overwrites and writes only below the
 // root. It may be repeated after any failure, and run for many files at once.
 func (r Root) Undelete(ctx context.Context, name string, bytes int64) (Undeleted, error) {
 	retainer, err := r.retainerFor(name)

@@ -136,6 +136,8 @@ func (a *RetainingAccount) route(w http.ResponseWriter, r *http.Request, azurite
 			w.WriteHeader(http.StatusAccepted)
 		}
 		return err
+	case r.Header.Get(renameSource) != "":
+		return a.rename(w, r, name)
 	case r.Method == http.MethodPut && (comp == "" || comp == "blocklist"):
 		return a.write(w, r, name, azurite)
 	case r.Method == http.MethodHead && a.isFolder(name):
