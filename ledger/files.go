@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"iter"
 	"slices"
@@ -20,7 +21,11 @@ const (
 )
 
 // KeyOf is the key of a file's row. Rows are read in the order of their keys.
-func KeyOf(path string) string { return filesAfter + hash(path) }
+func KeyOf(path string) string {
+	var key [64]byte // on the stack, since a full scan makes millions
+	sum := sha256.Sum256(append(make([]byte, 0, 256), path...))
+	return string(hex.AppendEncode(append(key[:0], filesAfter...), sum[:16]))
+}
 
 // BucketOf is the first byte of the hash in a file's key.
 func BucketOf(path string) int { return int(sha256.Sum256([]byte(path))[0]) }

@@ -23,6 +23,8 @@ func (b *Batch) build(t *schema.Totals) *transaction {
 	next := &transaction{changes: map[string]change{}}
 	drafts := map[string]*Draft{}
 	now, room := b.partition.ledger.now(), tablestore.MaxOps-1
+	var keys [2]string // an edit has one row or two
+	var changes [2]change
 	for _, e := range b.edits {
 		trial := make([]*Draft, len(e.paths))
 		for i, path := range e.paths {
@@ -31,7 +33,6 @@ func (b *Batch) build(t *schema.Totals) *transaction {
 			}
 		}
 		e.apply(trial)
-		keys, changes := make([]string, len(trial)), make([]change, len(trial))
 		for i, d := range trial {
 			keys[i] = KeyOf(d.Path)
 			changes[i] = d.change(keys[i], now)
@@ -41,12 +42,15 @@ func (b *Batch) build(t *schema.Totals) *transaction {
 			break
 		}
 		for i, d := range trial {
-			drafts[d.Path], next.changes[keys[i]] = d, changes[i]
+			if drafts[d.Path] = d; changes[i].cost > 0 {
+				next.changes[keys[i]] = changes[i]
+			} else {
+				delete(next.changes, keys[i])
+			}
 		}
 		next.edits++
 	}
 
-	maps.DeleteFunc(next.changes, func(_ string, c change) bool { return c.cost == 0 })
 	for _, key := range sortedKeys(next.changes) {
 		c := next.changes[key]
 		c.move(t, now)

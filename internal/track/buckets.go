@@ -53,9 +53,11 @@ func (b *buckets) add(it *item) {
 
 // take empties the buckets, and returns those from first on for saving.
 func (b *buckets) take(first int) (chunks []ledger.Chunk) {
+	var scratch []byte
 	for bucket := first; bucket < bucketCount; bucket++ {
 		for _, block := range b.blocks[bucket] {
-			chunks = append(chunks, ledger.Chunk{Bucket: bucket, Data: snappy.Encode(nil, block)})
+			scratch = snappy.Encode(scratch[:cap(scratch)], block)
+			chunks = append(chunks, ledger.Chunk{Bucket: bucket, Data: append(block[:0], scratch...)}) // in place, so as not to hold both
 		}
 	}
 	*b = buckets{}

@@ -68,7 +68,7 @@ func (s *fullScan) listing(ctx context.Context) (*blobstore.Listing, error) {
 	}
 	protection, err := s.Root.Protection(ctx)
 	return blobstore.NewListing(s.Root, blobstore.ListingOptions{
-		Allowance:    blobstore.AllowanceFor(max(s.Partition.Totals().Rows, s.progress.Named)),
+		Pace:         blobstore.InJob(max(s.Partition.Totals().Rows, s.progress.Named)),
 		WithRetained: err == nil && protection.ListsRetainedAlong(),
 	}), ctx.Err()
 }

@@ -28,7 +28,7 @@ func (r *run) removeFolders(ctx context.Context) error {
 		return err
 	}
 	query := cleanup.FolderQuery{Layout: t.Layout, Cutoff: r.rules.Cutoff(classify.ByGrace, r.sources.At), Limit: r.Limits.OrDefault().Candidates, More: r.More}
-	listing := blobstore.NewListing(r.Root, blobstore.ListingOptions{Allowance: blobstore.AllowanceFor(t.Rows)})
+	listing := blobstore.NewListing(r.Root, blobstore.ListingOptions{Pace: blobstore.InJob(t.Rows)})
 	found, err := cleanup.FindFolders(ctx, r.Root, listing.Pages(ctx), query)
 	if err != nil {
 		return err

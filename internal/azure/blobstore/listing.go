@@ -15,8 +15,9 @@ import (
 )
 
 const (
-	// maxWidth is how many pages of one listing are asked for at once.
+	// maxWidth is how many pages are asked for at once while a person waits. A job shares its memory and the account with others.
 	maxWidth = 24
+	jobWidth = 8
 	// maxParts bounds the saved place of a listing.
 	maxParts = 128
 	// requestsPerPage is the most that a listing spends for each full page, beyond its allowance.
@@ -47,7 +48,8 @@ type Listing struct {
 
 // place is what a listing has left to do.
 type place struct {
-	Parts []*part
+	Parts    []*part
+	MaxWidth int
 	// Credit is how many requests it may still spend on splitting.
 	Credit       float64
 	WithRetained bool `json:",omitzero"`
@@ -57,38 +59,43 @@ type place struct {
 // ListingOptions say what to list.
 type ListingOptions struct {
 	Prefix string
-	// Allowance is how many requests may go into splitting before the listing's own pages have earned them.
-	Allowance int
+	Pace   Pace
 	// WithRetained asks for what is deleted and still billed too, if [Protection.ListsRetainedAlong].
 	WithRetained bool
 }
 
-// Interactive is the allowance of a listing for which a person waits.
-const Interactive = 40
+// Pace is how many requests a listing has under way, and how many it may spend on splitting before its pages have earned them.
+type Pace struct{ width, allowance int }
 
-// AllowanceFor is that of a listing of about that many files. One of a few pages is never split.
-func AllowanceFor(files int64) int { return int(min(files/MaxPageSize, maxParts)) - 4 }
+// Interactive is the pace of a listing for which a person waits.
+func Interactive() Pace { return Pace{maxWidth, 40} }
+
+// InJob is that of a job, which expects about that many files. A few pages are never split.
+func InJob(files int64) Pace { return Pace{jobWidth, int(min(files/MaxPageSize, maxParts)) - 4} }
 
 // NewListing prepares a listing, without a request.
 func NewListing(source Lister, options ListingOptions) *Listing {
-	start := place{Parts: []*part{newPart(options.Prefix)}, Credit: float64(options.Allowance), WithRetained: options.WithRetained}
-	return &Listing{source: source, place: start, width: maxWidth}
+	start := place{Parts: []*part{newPart(options.Prefix)}, WithRetained: options.WithRetained}
+	start.MaxWidth, start.Credit = max(options.Pace.width, 1), float64(options.Pace.allowance)
+	return &Listing{source: source, place: start, width: start.MaxWidth}
 }
 
 // All yields everything under the root as a [Listing] does, for a person who waits.
 func (r Root) All(ctx context.Context) iter.Seq2[Page, error] {
-	return NewListing(r, ListingOptions{Allowance: Interactive}).Pages(ctx)
+	return NewListing(r, ListingOptions{Pace: Interactive()}).Pages(ctx)
 }
 
 // ResumeListing goes on from a [Listing.Place].
 func ResumeListing(source Lister, saved []byte) (*Listing, error) {
-	l := &Listing{source: source, width: maxWidth}
+	l := &Listing{source: source}
 	if err := json.Unmarshal(saved, &l.place); err != nil {
 		return nil, fmt.Errorf("the saved place of the listing is damaged: %w", err)
 	}
 	if len(l.Parts) == 0 || slices.Contains(l.Parts, nil) {
 		return nil, errors.New("the saved place of the listing does not say what is left")
 	}
+	l.MaxWidth = min(max(l.MaxWidth, 1), maxWidth)
+	l.width = l.MaxWidth
 	return l, nil
 }
 
@@ -235,7 +242,7 @@ func (l *Listing) room() int { return min(int(l.Credit), maxParts-len(l.Parts)) 
 // take applies an answer, and reports whether it is a page for the caller.
 func (l *Listing) take(r *request) (ofPart bool, _ error) {
 	l.underWay--
-	l.pace(r)
+	l.adjustWidth(r)
 	p := r.part
 	if r.survey != nil {
 		l.takeSurvey(r)
@@ -274,7 +281,7 @@ func (l *Listing) takeSurvey(r *request) {
 	p.survey = nil
 	scope := p.Scope
 	if goesOn {
-		parts := p.split(s.names, l.room())
+		parts := p.split(s.names, l.room(), l.MaxWidth)
 		l.Parts, l.Credit, l.Split = append(l.Parts, parts...), l.Credit-float64(len(parts)), l.Split || len(parts) > 0
 		slices.SortStableFunc(l.Parts, byScope)
 	}
@@ -286,8 +293,8 @@ func (l *Listing) takeSurvey(r *request) {
 	p.wait = p.patience
 }
 
-// pace halves the width once for all the requests that met the same throttling, and widens it by one after as many that did not.
-func (l *Listing) pace(r *request) {
+// adjustWidth halves the width once for all the requests that met the same throttling, and widens it by one after as many that did not.
+func (l *Listing) adjustWidth(r *request) {
 	switch refused := isThrottled(r.err); {
 	case (refused || r.page.Throttled) && r.round == l.round:
 		l.width, l.round, l.calm = max(min(l.width, l.underWay+1)/2, 1), l.round+1, 0
@@ -297,7 +304,7 @@ func (l *Listing) pace(r *request) {
 	case r.err == nil:
 		l.refusals = 0
 		if l.calm++; l.calm >= l.width && !r.page.Throttled {
-			l.width, l.calm = min(l.width+1, maxWidth), 0
+			l.width, l.calm = min(l.width+1, l.MaxWidth), 0
 		}
 	}
 }

@@ -136,7 +136,7 @@ func TestAListingYieldsEveryNameOnce(t *testing.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			var got []string
 			left := slices.Clone(store.names)
-			listing := blobstore.NewListing(store, blobstore.ListingOptions{Allowance: blobstore.Interactive})
+			listing := blobstore.NewListing(store, blobstore.ListingOptions{Pace: blobstore.Interactive()})
 			for !listing.Done() {
 				listing.Focus(focus)
 				pages := 0
@@ -186,7 +186,7 @@ func numbered(format string, folders, files int) (names []string) {
 func listAll(t *testing.T, store *sortedLister) (names, rounds int, err error) {
 	synctest.Test(t, func(t *testing.T) {
 		began := time.Now()
-		for page, failure := range blobstore.NewListing(store, blobstore.ListingOptions{Allowance: blobstore.Interactive}).Pages(t.Context()) {
+		for page, failure := range blobstore.NewListing(store, blobstore.ListingOptions{Pace: blobstore.Interactive()}).Pages(t.Context()) {
 			names, err = names+len(page.Blobs), failure
 		}
 		rounds = int(time.Since(began) / time.Second)
@@ -272,7 +272,7 @@ func TestASplitListingOfEachKindOfAccount(t *testing.T) {
 				whole.Retained = retained.Retained
 			}
 			var got []string
-			listing := blobstore.NewListing(inPagesOf{root, 1}, blobstore.ListingOptions{Allowance: blobstore.Interactive, WithRetained: protection.ListsRetainedAlong()})
+			listing := blobstore.NewListing(inPagesOf{root, 1}, blobstore.ListingOptions{Pace: blobstore.Interactive(), WithRetained: protection.ListsRetainedAlong()})
 			for page, err := range listing.Pages(t.Context()) {
 				r.Must(err)
 				got = append(got, namesOn(page)...)

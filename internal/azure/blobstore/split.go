@@ -51,7 +51,7 @@ type splitter struct {
 }
 
 // split narrows the part, and returns at most room new ones for the rest of its names.
-func (p *part) split(surveyed []string, room int) (parts []*part) {
+func (p *part) split(surveyed []string, room, width int) (parts []*part) {
 	slices.Sort(surveyed)
 	surveyed = slices.Compact(surveyed)
 	s := splitter{part: p, folder: p.currentFolder()}
@@ -66,7 +66,7 @@ func (p *part) split(surveyed []string, room int) (parts []*part) {
 		isBehind := strings.HasPrefix(p.Last, name) || p.hasPassed(name)
 		return name != s.folder && (isBehind || !p.owns(name))
 	})
-	for _, g := range s.divide(s.group(left), room) {
+	for _, g := range s.divide(s.group(left), room, width) {
 		if g.current {
 			p.Scope = g.prefix
 		} else {
@@ -101,9 +101,9 @@ func (s splitter) group(names []string) group {
 func (s splitter) pages(g group) float64 { return float64(g.folders) * s.pagesPerFolder }
 
 // divide splits the largest group again and again, while the pieces are worth a request each.
-func (s splitter) divide(all group, room int) []group {
+func (s splitter) divide(all group, room, width int) []group {
 	// More than two groups for each request that can be under way would only cost more.
-	groups, small := []group{all}, max(s.pages(all)/(2*maxWidth), 2)
+	groups, small := []group{all}, max(s.pages(all)/float64(2*width), 2)
 	for {
 		largest := -1
 		for i, g := range groups {

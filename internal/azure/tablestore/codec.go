@@ -27,6 +27,8 @@ import (
 type property struct {
 	name  string
 	index []int
+	// optional means that there is no value for its zero.
+	optional bool
 }
 
 type schema struct {
@@ -67,7 +69,7 @@ func (s *schema) collect(t reflect.Type, prefix string, parent []int) {
 			if s.byName[name] != nil {
 				panic("tablestore: two fields are both stored as " + name)
 			}
-			s.properties = append(s.properties, property{name, index})
+			s.properties = append(s.properties, property{name, index, field.Type.Kind() == reflect.Pointer || field.Type == timeType})
 			s.byName[name] = index
 		}
 	}
@@ -83,14 +85,13 @@ func encode(row reflect.Value, zeros bool) []byte {
 	body := append(make([]byte, 0, 512), '{')
 	for _, p := range schemaOf(row.Type()).properties {
 		field := row.FieldByIndex(p.index)
-		absent := field.Kind() == reflect.Pointer || field.Type() == timeType
-		if field.IsZero() && (absent || !zeros) || field.Kind() == reflect.Slice && field.Len() == 0 {
+		if (p.optional || !zeros) && field.IsZero() || field.Kind() == reflect.Slice && field.Len() == 0 {
 			continue
 		}
 		if len(body) > 1 {
 			body = append(body, ',')
 		}
-		if field.Type() == bytesType && field.Len() > maxPropertyBytes {
+		if isBytes(field) && field.Len() > maxPropertyBytes {
 			body = appendLong(body, p.name, field.Bytes())
 		} else {
 			body = appendProperty(body, p.name, reflect.Indirect(field))
@@ -123,10 +124,7 @@ func appendValue(body []byte, field reflect.Value) (_ []byte, edmType string) {
 		return strconv.AppendFloat(body, field.Float(), 'g', -1, 64), "Double"
 	default:
 		if at, isTime := reflect.TypeAssert[time.Time](field); isTime {
-			if at.After(lastTime) {
-				at = lastTime
-			}
-			return append(at.UTC().AppendFormat(append(body, '"'), "2006-01-02T15:04:05.0000000Z"), '"'), "DateTime"
+			return append(appendTime(append(body, '"'), at), '"'), "DateTime"
 		}
 		if isBytes(field) {
 			return append(base64.StdEncoding.AppendEncode(append(body, '"'), field.Bytes()), '"'), "Binary"
@@ -137,6 +135,18 @@ func appendValue(body []byte, field reflect.Value) (_ []byte, edmType string) {
 		}
 		return appendText(body, string(text)), ""
 	}
+}
+
+// appendTime writes seven decimals. Package time is fast only with its own layouts.
+func appendTime(body []byte, at time.Time) []byte {
+	if at.After(lastTime) {
+		at = lastTime
+	}
+	body = at.UTC().AppendFormat(body, time.RFC3339)
+	point := len(body) - len("Z")
+	body = strconv.AppendInt(body[:point], int64(10_000_000+at.Nanosecond()/100), 10)
+	body[point] = '.' // over the 1 that kept the leading zeros
+	return append(body, 'Z')
 }
 
 func isBytes(field reflect.Value) bool {

@@ -70,7 +70,7 @@ func (s *scanner) lister(prefix string, withRetained bool) lister {
 	if s.local() {
 		return &walk{scanner: s, top: prefix}
 	}
-	return blobstore.NewListing(s.root.Reader(), blobstore.ListingOptions{Prefix: prefix, Allowance: blobstore.Interactive, WithRetained: withRetained})
+	return blobstore.NewListing(s.root.Reader(), blobstore.ListingOptions{Prefix: prefix, Pace: blobstore.Interactive(), WithRetained: withRetained})
 }
 
 // walk makes a page of each folder on this machine, whose reader would give the whole tree as one.

@@ -110,7 +110,7 @@ func TestOnlyATablesFilesAreKept(t *testing.T) {
 		tableFiles += len(l.blobs)
 		return nil
 	})
-	all := blobstore.NewListing(root, blobstore.ListingOptions{Allowance: blobstore.Interactive})
+	all := blobstore.NewListing(root, blobstore.ListingOptions{Pace: blobstore.Interactive()})
 	for page, err := range all.Pages(t.Context()) {
 		if err != nil || tree.addPage(t.Context(), page, all.Expects) != nil {
 			t.Fatal("the listing failed")
