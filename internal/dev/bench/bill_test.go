@@ -21,19 +21,21 @@ type bill struct {
 }
 
 const (
-	monthDays = 30
-	rowGB     = 1e-6
-	auditDays = 90
+	monthDays      = 30
+	rowGB          = 1e-6
+	auditDays      = 90
+	softDeleteDays = 7
 )
 
 // otherBlobs is how many each lake's container has outside its tables.
 func otherBlobs() int { return size(1000, 1_000_000) }
 
-func reportBill(t *testing.T, name string, b bill) {
+func reportBill(t *testing.T, name string, b bill, budget float64) {
 	storage := b.rows * rowGB * ledgerGBPrice
+	total := monthDays*(b.timer+b.changes+b.vacuums+b.relists+b.clones+b.search) + storage
+	atMost(t, "a month of "+name, total, budget)
 	line := fmt.Sprintf("$%.2f (timer %.2f, events and commits %.2f, vacuums %.2f, relists %.2f, clones %.2f, search %.2f, ledger %.2f); it frees %.0f GB, which cost $%.2f a month",
-		monthDays*(b.timer+b.changes+b.vacuums+b.relists+b.clones+b.search)+storage,
-		monthDays*b.timer, monthDays*b.changes, monthDays*b.vacuums, monthDays*b.relists, monthDays*b.clones, monthDays*b.search, storage, b.freedGB, b.freedGB*blobGBPrice)
+		total, monthDays*b.timer, monthDays*b.changes, monthDays*b.vacuums, monthDays*b.relists, monthDays*b.clones, monthDays*b.search, storage, b.freedGB, b.freedGB*blobGBPrice)
 	if *full {
 		fmt.Printf("  a month of %s: %s\n", name, line)
 	} else {
@@ -41,33 +43,40 @@ func reportBill(t *testing.T, name string, b bill) {
 	}
 }
 
-// withSoftDelete adds the second listing, of what is deleted and still billed, which the stores in memory lack.
-func withSoftDelete(relist usage) float64 {
-	pages := relist.listed/blobstore.MaxPageSize + 1
-	took := time.Duration(pages)*smallCall + (fullListing-smallCall)*time.Duration(relist.listed)/blobstore.MaxPageSize
+// withSoftDelete adds a listing of the files that are deleted and still billed, which the stores in
+// memory lack. A hierarchical account needs that; a flat one has them in the first listing, for a little less.
+func withSoftDelete(relist usage, deletedPerDay int) float64 {
+	deleted := softDeleteDays * deletedPerDay
+	pages := deleted/blobstore.MaxPageSize + 1
+	took := time.Duration(pages)*smallCall + (fullListing-smallCall)*time.Duration(deleted)/blobstore.MaxPageSize
 	relist.listings, relist.billed = relist.listings+pages, max(relist.busy+took, leastBilled)
 	return relist.dollars()
 }
 
-// idleSweepOf returns the dollars of a day's sweeps that find nothing to do.
-func idleSweepOf(t *testing.T, tables int) float64 {
-	l, _ := idleTables(t, tables)
+// overheadOf returns the dollars of a day's search, and of its sweeps when they find nothing to do.
+func overheadOf(t *testing.T, followed int) (day bill) {
+	l, tables := idleTables(t, followed)
 	h := l.host(settings.Text{})
 	h.sweep()
 	h.take()
 	pinned(t, "the jobs that an idle sweep queues", len(h.sweep()), 0)
-	return h.take().dollars() * float64(rig.Day/sweepInterval)
+	day.timer = h.take().dollars() * float64(rig.Day/sweepInterval)
+	day.search = l.searchBeside(tables[0], otherBlobs()).dollars()
+	return day
 }
 
 // batchLake is tables that are all alike. Each commit replaces ten files.
 type batchLake struct {
 	tables, clones, files, commitsPerDay int
 	fileGB                               float64
+	// budget is the most that its month may cost.
+	budget float64
 }
 
 // bill follows one table until its vacuums keep pace with its commits, and then counts a day.
-func (b batchLake) bill(t *testing.T) (day bill) {
+func (b batchLake) bill(t *testing.T) bill {
 	const replaced = 10
+	day := overheadOf(t, b.tables)
 	l, n := newLake(t), float64(b.tables)
 	table, h := l.tableOf(policy, fileNames(0, b.files)), l.host(unsearched)
 	for i := range 9 * b.commitsPerDay {
@@ -96,8 +105,8 @@ func (b batchLake) bill(t *testing.T) (day bill) {
 	relist := func(table *rig.Table) float64 {
 		_, err := l.Engine(policy, nil).Ledger.RequestWork(t.Context(), table.Table, schema.PendingWork{Relist: true})
 		l.Must(err)
-		h.queue([]string{fmt.Sprintf(`{"account":%q,"table":%q}`, table.Account, table.String())})
-		return withSoftDelete(h.settle())
+		h.queue([]string{message(table)})
+		return withSoftDelete(h.settle(), perDay)
 	}
 	day.relists = n * relist(table)
 	if b.clones > 0 {
@@ -110,17 +119,16 @@ func (b batchLake) bill(t *testing.T) (day bill) {
 		l.adopt(policy, clone)
 		day.clones = float64(b.clones) * relist(clone)
 	}
-	day.timer, day.search = idleSweepOf(t, b.tables), searchOf(t, b.tables, otherBlobs()).dollars()
 	day.rows = n*float64(row.PhysicalFiles+row.RemovedFiles+int64(monthDays*b.commitsPerDay+auditDays*perDay)) + float64(b.clones*b.files)
 	day.freedGB = n * float64(monthDays*perDay) * b.fileGB
 	return day
 }
 
 func TestWorkloadBills(t *testing.T) {
-	for _, lake := range size([]batchLake{{tables: 3, clones: 1, files: 200, commitsPerDay: 2, fileGB: 0.064}}, []batchLake{
-		{tables: 20, files: 5000, commitsPerDay: 24, fileGB: 0.064},
-		{tables: 10_000, clones: 100, files: 5000, commitsPerDay: 4, fileGB: 0.064},
+	for _, lake := range size([]batchLake{{tables: 3, clones: 1, files: 200, commitsPerDay: 2, fileGB: 0.064, budget: 0.55}}, []batchLake{
+		{tables: 20, files: 5000, commitsPerDay: 24, fileGB: 0.064, budget: 5},
+		{tables: 10_000, clones: 100, files: 5000, commitsPerDay: 4, fileGB: 0.064, budget: 360},
 	}) {
-		synctest.Test(t, func(t *testing.T) { reportBill(t, fmt.Sprintf("%d tables", lake.tables), lake.bill(t)) })
+		synctest.Test(t, func(t *testing.T) { reportBill(t, fmt.Sprintf("%d tables", lake.tables), lake.bill(t), lake.budget) })
 	}
 }

@@ -118,10 +118,15 @@ func (h *host) invoke(function, binding string, value []byte) []string {
 	return answer.Outputs.Work
 }
 
+// message asks for a job on a table.
+func message(table *rig.Table) string {
+	return fmt.Sprintf(`{"account":%q,"table":%q}`, table.Account, table.String())
+}
+
 // queue works off messages, and all that follow from them, in the background.
 func (h *host) queue(messages []string) {
-	for _, message := range messages {
-		h.running.Go(func() { h.queue(h.invoke("TableWork", "message", []byte(message))) })
+	for _, text := range messages {
+		h.running.Go(func() { h.queue(h.invoke("TableWork", "message", []byte(text))) })
 	}
 }
 

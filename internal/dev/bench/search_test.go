@@ -12,9 +12,8 @@ import (
 // unsearched is for the workloads that multiply one table's cost, since a search serves all the tables of a container.
 var unsearched = settings.Text{Mode: policy.Mode, RelistInterval: policy.RelistInterval, Search: "false"}
 
-// searchOf returns what the search adds to a vacuum, beside followed tables and other blobs in folders of ten.
-func searchOf(t *testing.T, followed, blobs int) usage {
-	l, tables := idleTables(t, followed)
+// searchBeside returns what the search adds to a table's vacuum, beside the followed tables and other blobs in folders of ten.
+func (l lake) searchBeside(table *rig.Table, blobs int) usage {
 	l.quietly(func() {
 		for i := range blobs {
 			l.PutFiller(fmt.Sprintf("raw/%05d/%d.json", i/10, i%10), 1)
@@ -22,13 +21,13 @@ func searchOf(t *testing.T, followed, blobs int) usage {
 	})
 	vacuum := func(text settings.Text, file string) usage {
 		h := l.host(text)
-		tables[0].Write(file)
-		tables[0].Remove(file)
+		table.Write(file)
+		table.Remove(file)
 		h.settle()
 		h.timersJobs() // which publishes the settings
 		l.Skip(8 * rig.Day)
 		used := h.timersJobs()
-		pinned(t, "the copies left of "+file, len(l.Names(tables[0].Prefix()+file)), 0)
+		pinned(l.test, "the copies left of "+file, len(l.Names(table.Prefix()+file)), 0)
 		h.settle()
 		return used
 	}
@@ -42,8 +41,9 @@ func searchOf(t *testing.T, followed, blobs int) usage {
 
 func TestWorkloadASearch(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		l, tables := idleTables(t, 1)
 		blobs := size(20_000, 1_000_000)
-		used := report(t, fmt.Sprintf("a search of %d blobs outside any table", blobs), searchOf(t, 1, blobs))
+		used := report(t, fmt.Sprintf("a search of %d blobs outside any table", blobs), l.searchBeside(tables[0], blobs))
 		atMost(t, "its requests", used.requests(), 20+blobs/4000)
 	})
 }

@@ -24,6 +24,7 @@ type stream struct {
 	lake
 	table     *rig.Table
 	compacted int64 // the version of that commit
+	cleaned   int64 // the first version whose commit is left
 	times     []time.Time
 }
 
@@ -40,10 +41,7 @@ func newStream(l lake, commits int64, age time.Duration, features ...string) *st
 		s.table.Commit("CREATE TABLE")
 		for s.times = []time.Time{l.Now()}; s.table.Version < commits; {
 			l.Skip(interval)
-			// Writing thousands of large checkpoints would take hours, so only those that are read have content.
-			if s.commit(); s.table.Version%checkpointInterval == 0 {
-				l.PutFiller(fmt.Sprintf("t/_delta_log/%020d.checkpoint.parquet", s.table.Version), 1e6)
-			}
+			s.commitWithoutCheckpoint()
 		}
 		s.checkpoint(commits)
 	})
@@ -69,6 +67,14 @@ func (s *stream) commit() {
 	s.times = append(s.times, s.Now())
 }
 
+// commitWithoutCheckpoint leaves filler in the place of one. Writing thousands of large
+// checkpoints would take hours, so only those that are read have content.
+func (s *stream) commitWithoutCheckpoint() {
+	if s.commit(); s.table.Version%checkpointInterval == 0 {
+		s.PutFiller(fmt.Sprintf("t/_delta_log/%020d.checkpoint.parquet", s.table.Version), 1e6)
+	}
+}
+
 // checkpoint writes the last one up to version. Its tombstones have expired.
 func (s *stream) checkpoint(version int64) {
 	at, gone := *s.table, 0
@@ -90,7 +96,11 @@ func (s *stream) checkpointAtCutoff(within time.Duration) {
 	})
 }
 
-const commitInterval = 5 * time.Second
+const (
+	commitInterval = 5 * time.Second
+	commitsPerDay  = 24 * 60 * 60 / 5
+	filesPerDay    = commitsPerDay * filesPerCommit
+)
 
 // write commits every five seconds while more says so, and returns the most commits that the table's row was behind.
 func (s *stream) write(h *host, more func() bool) (behind int64) {
@@ -161,14 +171,47 @@ func TestWorkloadAdoptVacuumAndRelistAStream(t *testing.T) {
 		atMost(t, "the time since the relist", s.Now().Sub(row.ListedAt), time.Minute)
 
 		// In a steady state every file is compacted and deleted, and every commit is cleaned up.
-		const filesPerDay = float64(rig.Day/commitInterval) * filesPerCommit
-		batches := filesPerDay / compactedFiles
-		reportBill(t, "one stream", bill{
-			search: searchOf(t, 1, otherBlobs()).dollars(),
-			timer:  idleSweepOf(t, 1), rows: float64(row.PhysicalFiles+row.LogFiles) + auditDays*filesPerDay, freedGB: monthDays * filesPerDay * 0.001,
-			changes: commits.dollars()*perDay + batches*1.5*echo.dollars(), vacuums: batches * vacuum.dollars(), relists: withSoftDelete(relist),
-		})
+		const batches = float64(filesPerDay) / compactedFiles
+		day := overheadOf(t, 1)
+		day.rows, day.freedGB = float64(row.PhysicalFiles+row.LogFiles+auditDays*filesPerDay), monthDays*filesPerDay*0.001
+		day.vacuums = batches * vacuum.dollars()
+		day.changes, day.relists = commits.dollars()*perDay+batches*1.5*echo.dollars(), withSoftDelete(relist, filesPerDay+commitsPerDay)
+		reportBill(t, "one stream", day, 42)
+
+		// Applying a compaction's commit edits as many rows as the events of its deletes do.
+		jobs, relist := s.followByTimer(h)
+		day.changes, day.relists = jobs+batches*echo.dollars(), withSoftDelete(relist, filesPerDay+commitsPerDay)
+		reportBill(t, "that stream without events", day, 5)
 	})
+}
+
+// followByTimer has the stream go on without events. It returns the dollars of a day's jobs, and the next relist.
+func (s *stream) followByTimer(h *host) (jobs float64, relist usage) {
+	s.Quiet = true
+	write := func() {
+		for range sweepInterval / commitInterval {
+			s.Skip(commitInterval)
+			s.commitWithoutCheckpoint()
+			s.Remove(s.table.Prefix() + devlake.CommitPath(s.cleaned))
+			s.cleaned++
+		}
+	}
+	write()
+	h.queue([]string{message(s.table)}) // any job finds that commits come with no event
+	h.settle()
+	sweeps := size(3, int(rig.Day/sweepInterval)-12)
+	for range sweeps {
+		write()
+		jobs += h.timersJobs().dollars() * float64(rig.Day/sweepInterval) / float64(sweeps)
+		pinned(s.test, "the version after a sweep", s.Row(s.table.Table).Version, s.table.Version)
+	}
+	s.checkpoint(s.table.Version)
+	s.Skip(15 * time.Minute)
+	h.timersJobs()
+	s.Skip(sweepInterval)
+	pinned(s.test, "the jobs that are queued once it is quiet", h.timersJobs().runs, 0)
+	s.Skip(s.Row(s.table.Table).ListedAt.Add(rig.Day).Sub(s.Now()))
+	return jobs, report(s.test, "its daily relist without events", h.timersJobs())
 }
 
 func TestWorkloadACommitToACatalogManagedTable(t *testing.T) {
