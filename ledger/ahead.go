@@ -16,38 +16,44 @@ const (
 	rangesAtOnce = 8
 )
 
-// FilesAhead is [Partition.Files] for a caller who wants them all. Once the rows prove to be many, it reads
+// FilesAhead is [Partition.Files] for a caller who wants them all. If the rows fill some pages, it reads
 // several ranges of keys at once. If that fails, as when storage throttles, it goes on a page at a time.
 func (b *Partition) FilesAhead(ctx context.Context, after string) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		after, read, many := after, 0, false
-		for entry, err := range b.Files(ctx, after) {
-			if !yield(entry, err) {
+		after, ranges := after, b.totals.Rows/rangeRows
+		// A few ranges cost little even if the count is wrong. More wait until a first page bears it out.
+		if 1 <= ranges && ranges < rangesAtOnce {
+			ranges = min(2*b.totals.Rows/rangeRows+1, rangesAtOnce) // of a page each, if that many do
+		} else {
+			read, many := 0, false
+			for entry, err := range b.Files(ctx, after) {
+				if !yield(entry, err) {
+					return
+				}
+				after, read = entry.Key, read+1
+				if many = read == tablestore.MaxPageSize && ranges >= rangesAtOnce; many {
+					break
+				}
+			}
+			if !many {
 				return
 			}
-			after, read = entry.Key, read+1
-			if many = read == tablestore.MaxPageSize && b.totals.Rows >= rangesAtOnce*rangeRows; many {
-				break
-			}
 		}
-		if !many {
-			return
-		}
-		if reached, failed := b.readRanges(ctx, after, yield); failed {
+		if reached, failed := b.readRanges(ctx, after, ranges, yield); failed {
 			b.Files(ctx, reached)(yield)
 		}
 	}
 }
 
 // readRanges yields the rows in order. Keys are hashes, so equal ranges hold about as many.
-func (b *Partition) readRanges(ctx context.Context, after string, yield func(Entry, error) bool) (reached string, failed bool) {
+func (b *Partition) readRanges(ctx context.Context, after string, count int64, yield func(Entry, error) bool) (reached string, failed bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	defer cancel()
 
 	ranges := make(chan chan rowPage, rangesAtOnce-1)
-	queries := keyRanges(b.partition, after, b.totals.Rows/rangeRows)
+	queries := keyRanges(b.partition, after, count)
 	readers.Go(func() {
 		defer close(ranges)
 		for query := range queries {

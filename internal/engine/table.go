@@ -65,15 +65,18 @@ func (e *Engine) run(ctx context.Context, spec jobSpec) (*job.Job, error) {
 		name(t)
 	}
 	return j, partition.WithLease(ctx, start, func(ctx context.Context) error {
-		began, formerID := time.Now(), partition.Totals().Delta.ID
+		began, before := time.Now(), partition.Totals()
 		done, err := e.takeSteps(ctx, j, spec)
-		if id := partition.Totals().Delta.ID; err == nil && (id != formerID || j.Done.Scans > 0) {
+		if id := partition.Totals().Delta.ID; err == nil && (id != before.Delta.ID || j.Done.Scans > 0) {
 			err = e.Ledger.NoteRuled(ctx, orders, table, id)
 		}
 		if err != nil {
 			return err
 		}
-		e.logRow(ctx, "reconcile", j, "finished", done, "milliseconds", time.Since(began).Milliseconds())
+		// Lines are billed, and that of a vacuum has the same figures.
+		if vacuumed := done && j.Done.Vacuumed && partition.Totals().LastVacuumAt.After(before.LastVacuumAt); !vacuumed {
+			e.logRow(ctx, "reconcile", j, "finished", done, "milliseconds", time.Since(began).Milliseconds())
+		}
 		if !done {
 			return partition.Update(ctx, func(t *schema.Totals) { t.Request(schema.PendingWork{Reconcile: true}, 0) })
 		}
