@@ -5,6 +5,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -25,20 +26,22 @@ func FoldersOf(layout *classify.Layout, page blobstore.Page) (found classify.Fol
 		}
 	}
 	for _, folder := range page.Directories {
-		if occupied[folder.Name] {
-			delete(occupied, folder.Name)
-		} else if folder.Name != "" {
+		if !occupied[folder.Name] && folder.Name != "" {
 			found.MaybeEmpty = append(found.MaybeEmpty, folder.Name)
 		}
 	}
-	found.Occupied = slices.Sorted(maps.Keys(occupied))
+	for _, folder := range page.Directories {
+		delete(occupied, folder.Name)
+	}
+	slices.Sort(found.MaybeEmpty) // a flat account can have two markers of one folder, with and without the slash
+	found.MaybeEmpty, found.Occupied = slices.Compact(found.MaybeEmpty), slices.Sorted(maps.Keys(occupied))
 	return found
 }
 
 // occupy marks the folders that a path lies in, or is.
-func occupy(occupied map[string]bool, path string) {
-	for end := strings.LastIndexByte(path, '/'); end >= 0 && !occupied[path[:end+1]]; end = strings.LastIndexByte(path[:end], '/') {
-		occupied[path[:end+1]] = true
+func occupy(occupied map[string]bool, name string) {
+	for end := strings.LastIndexByte(name, '/'); end >= 0 && !occupied[name[:end+1]]; end = strings.LastIndexByte(name[:end], '/') {
+		occupied[name[:end+1]] = true
 	}
 }
 
@@ -47,6 +50,10 @@ type FolderQuery struct {
 	Layout classify.Layout
 	// Cutoff is the time by which a folder must have been made. A writer may be about to use a newer one.
 	Cutoff time.Time
+	// Taken counts, by folder, the files that this vacuum has deleted, or in a DryRun would have.
+	// Unless those deletes are known to be Final, their folders stay.
+	Taken         map[string]int
+	DryRun, Final bool
 	// Limit is how many to find at most. More, if given, reports whether there is time to look further.
 	Limit int
 	More  func() bool
@@ -65,9 +72,20 @@ type Folders struct {
 // FindFolders takes a listing of the table.
 func FindFolders(ctx context.Context, root blobstore.Root, listing iter.Seq2[blobstore.Page, error], q FolderQuery) (found Folders, _ error) {
 	empty, occupied, pages := map[string]blobstore.Blob{}, map[string]bool{}, 0
+	stillListed := maps.Clone(q.Taken)
 	for page, err := range listing {
 		if err != nil {
 			return found, err
+		}
+		if q.DryRun {
+			page.Blobs = slices.DeleteFunc(page.Blobs, func(blob blobstore.Blob) bool { // only their number matters
+				folder, _ := path.Split(blob.Name)
+				if stillListed[folder] == 0 {
+					return false
+				}
+				stillListed[folder]--
+				return true
+			})
 		}
 		folders, entries := FoldersOf(&q.Layout, page), map[string]blobstore.Blob{}
 		for _, name := range folders.Occupied { // only a few, at the page's ends
@@ -89,9 +107,9 @@ func FindFolders(ctx context.Context, root blobstore.Root, listing iter.Seq2[blo
 		}
 	}
 	// keep takes out the folders above a path, and returns how many that were.
-	keep := func(path string) (kept int) {
+	keep := func(name string) (kept int) {
 		above, before := map[string]bool{}, len(empty)
-		occupy(above, path)
+		occupy(above, name)
 		for folder := range above {
 			delete(empty, folder)
 		}
@@ -100,6 +118,11 @@ func FindFolders(ctx context.Context, root blobstore.Root, listing iter.Seq2[blo
 	for name, folder := range empty {
 		if folder.WrittenAt.IsZero() || folder.WrittenAt.After(q.Cutoff) {
 			found.Young += keep(name)
+		}
+	}
+	for folder := range q.Taken {
+		if !q.Final {
+			found.Restorable += keep(folder)
 		}
 	}
 	if len(empty) == 0 {

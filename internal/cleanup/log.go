@@ -1,11 +1,13 @@
 package cleanup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
+	"math"
 	"sort"
 	"time"
 
@@ -33,6 +35,8 @@ type Query struct {
 	OldestAt time.Time
 	// More, if given, reports whether there is time to look further in a long log.
 	More func() bool
+	// SkipSidecars leaves them out of the count, and so reads no checkpoint.
+	SkipSidecars bool
 }
 
 // Log is where a table's log can begin, and so what may go. The zero value takes nothing.
@@ -52,9 +56,9 @@ type Log struct {
 	*starts
 	// The starts from lowest up to, but without, end are allowed. The last of them is the one to use.
 	lowest, end int
-	// strays are sidecars with no version in their names, which no checkpoint names either.
-	strays   classify.Count
-	mayStray bool
+	// oldestSidecar is the lowest version in the name of an old one, where -1 stands for a name without any.
+	oldestSidecar int64
+	sidecars      classify.Count
 }
 
 // leastPages are listed however little time there is, so that every look finds work that is worth it.
@@ -62,7 +66,7 @@ const leastPages = 40
 
 // FindLog finds the newest checkpoint at which the log may begin. It goes by names and times, and opens no commit.
 func FindLog(ctx context.Context, root blobstore.Root, q Query) (*Log, error) {
-	l := &Log{Cutoff: q.Cutoff(q.Periods.Retention, q.Now), Why: q.Forbidden, root: root, now: q.Now, pinned: q.Need.Pinned}
+	l := &Log{Cutoff: q.Cutoff(q.Periods.Retention, q.Now), Why: q.Forbidden, root: root, now: q.Now, pinned: q.Need.Pinned, oldestSidecar: math.MaxInt64}
 	if q.Forbidden != "" || q.OldestAt.After(l.Cutoff) {
 		return l, nil
 	}
@@ -74,6 +78,9 @@ func FindLog(ctx context.Context, root blobstore.Root, q Query) (*Log, error) {
 		return nil, err
 	}
 	l.end = len(l.found)
+	if l.disordered > max(l.Start(), 0) {
+		l.Why = fmt.Sprintf("commit %d is no newer than one before it, which time travel by timestamp therefore needs; a later checkpoint will free them", l.disordered)
+	}
 	if l.lowered {
 		l.Why = fmt.Sprintf("%s needs version %d", q.Need.Who, max(q.Need.Version, 0))
 	}
@@ -83,13 +90,14 @@ func FindLog(ctx context.Context, root blobstore.Root, q Query) (*Log, error) {
 	}
 	l.atLeast(l.unbroken, "a commit is missing before version %d", l.unbroken)
 	l.atLeast(q.ProtectedBefore, "the table protects its checkpoints before version %d until all of those have expired", q.ProtectedBefore)
-	if l.Start() < 0 || l.Expired().Files == 0 && !l.mayStray {
+	if l.Expired().Files == 0 && !l.mayFreeSidecars() {
+		l.end = 0
 		return l, nil
 	}
 	if err := l.readSummaries(ctx, q.Rules); err != nil {
 		return nil, err
 	}
-	return l, l.countStrays(ctx)
+	return l, l.countSidecars(ctx)
 }
 
 // readSummaries obeys _last_checkpoint, and the in-commit timestamps that checksums repeat.
@@ -126,7 +134,9 @@ func (l *Log) list(ctx context.Context, q *Query) error {
 			if err := l.add(f); err != nil {
 				return err
 			}
-			l.mayStray = l.mayStray || f.kind == sidecar && f.version < 0 && f.WrittenAt.Before(l.Cutoff)
+			if l.isOldSidecar(f) && !q.SkipSidecars {
+				l.oldestSidecar = min(l.oldestSidecar, f.version)
+			}
 			if from, goes := l.freedFrom(f); goes && q.Need.Pinned != nil && from <= l.ceiling {
 				if pin := q.Need.Pinned(f.Name); pin != "" {
 					l.ceiling, q.Need.Version, q.Need.Who = from-1, from-1, pin
@@ -175,21 +185,25 @@ func (l *Log) Expired() (sum classify.Count) {
 	for i := 0; l.lowest < l.end && i < l.end; i++ {
 		sum = sum.Plus(l.found[i].frees)
 	}
-	return sum.Plus(l.strays)
+	return sum.Plus(l.sidecars)
 }
 
 // expiredBy rules out the starts that have not expired by the time written in their commits, which rises with the version.
-func (l *Log) expiredBy(timeOf func(version int64) (time.Time, error)) (failure error) {
-	young := func(i int) bool {
-		at, err := timeOf(l.found[i].version)
-		failure = errors.Join(failure, err)
-		return err != nil || at.After(l.Cutoff)
+func (l *Log) expiredBy(timeOf func(version int64) (time.Time, error)) error {
+	if l.Start() < 0 {
+		return nil
 	}
-	if l.Start() >= 0 && young(l.end-1) {
-		firstYoung := l.lowest + sort.Search(l.end-1-l.lowest, func(i int) bool { return young(l.lowest + i) })
-		l.atMost(l.found[firstYoung].version-1, "by its in-commit timestamp, version %d has not expired", l.found[firstYoung].version)
+	at, err := timeOf(l.Start())
+	if err != nil || !at.After(l.Cutoff) {
+		return err
 	}
-	return failure
+	firstYoung := l.lowest + sort.Search(l.end-1-l.lowest, func(i int) bool {
+		at, failure := timeOf(l.found[l.lowest+i].version)
+		err = cmp.Or(err, failure)
+		return failure != nil || at.After(l.Cutoff)
+	})
+	l.atMost(l.found[firstYoung].version-1, "by its in-commit timestamp, version %d has not expired", l.found[firstYoung].version)
+	return err
 }
 
 // maxDamaged bounds the work spent on a log whose checkpoints are all damaged.
@@ -233,11 +247,9 @@ func (l *Log) commitTime(ctx context.Context, version int64) (at time.Time, _ er
 // readCheckpoints reads every checkpoint of the start, since a reader may choose any of them.
 func (l *Log) readCheckpoints(ctx context.Context) error {
 	version := l.Start()
-	var files []logFile
-	for page, err := range l.root.Pages(ctx, blobstore.Query{Prefix: fmt.Sprintf("%s%020d.", logPrefix, version)}) {
-		if files = append(files, parseAll(page.Blobs)...); err != nil {
-			return err
-		}
+	files, err := l.filesOf(ctx, version)
+	if err != nil {
+		return err
 	}
 	l.Anchors = nil
 	anchor := func(f logFile) {
@@ -262,6 +274,15 @@ func (l *Log) readCheckpoints(ctx context.Context) error {
 	return fmt.Errorf("version %d: %w", version, delta.ErrChanged)
 }
 
+func (l *Log) filesOf(ctx context.Context, version int64) (files []logFile, _ error) {
+	for page, err := range l.root.Pages(ctx, blobstore.Query{Prefix: fmt.Sprintf("%s%020d.", logPrefix, version)}) {
+		if files = append(files, parseAll(page.Blobs)...); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
 // Commits yields the commits that go, oldest first, a page at a time. They go before anything else.
 func (l *Log) Commits(ctx context.Context) iter.Seq2[[]blobstore.Blob, error] {
 	return l.files(ctx, l.Start(), func(f logFile) bool { return f.kind == commit })
@@ -269,6 +290,9 @@ func (l *Log) Commits(ctx context.Context) iter.Seq2[[]blobstore.Blob, error] {
 
 // Others yields the rest apart from sidecars, given the lowest commit that has stayed.
 func (l *Log) Others(ctx context.Context, lowestCommit int64) iter.Seq2[[]blobstore.Blob, error] {
+	if l.Start() >= 0 && lowestCommit < l.found[l.lowest].version { // the log may not begin there, as with protected checkpoints
+		lowestCommit = -1
+	}
 	return l.files(ctx, min(lowestCommit, l.Start()), func(f logFile) bool { return f.kind != commit && f.kind != sidecar })
 }
 

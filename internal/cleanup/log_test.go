@@ -79,6 +79,20 @@ func (l *sparkLog) remove(paths ...string) {
 	}
 }
 
+// named returns the file that Spark wrote whose path begins so.
+func (l *sparkLog) named(prefix string) string {
+	for path := range l.AgeDays {
+		if strings.HasPrefix(path, prefix) {
+			return path
+		}
+	}
+	return prefix
+}
+
+func sidecarOf(l *sparkLog, version int) string {
+	return l.named(fmt.Sprintf("_delta_log/_sidecars/%020d", version))
+}
+
 // expire makes the versions through last 40 days old or more, in order.
 func (l *sparkLog) expire(last int) {
 	for path := range l.AgeDays {
@@ -166,17 +180,17 @@ func TestSparksLogsAreCleanedByOurRule(t *testing.T) {
 		{table: "multipart_incomplete", gone: "2.json"},
 		{table: "no_checkpoint_before_cutoff"},
 		{table: "no_last_checkpoint", why: "_last_checkpoint is missing"},
-		{table: "nonmonotonic", gone: "2.json"},
+		{table: "nonmonotonic", gone: "2.json", why: "by timestamp"},
 		{table: "protection_above", gone: "9.json 2.cp 7.cp 8.cp 9.cp"},
 		{table: "protection_below", why: "protects its checkpoints before version 10"},
 		{table: "v2_sidecars", gone: "5.json 3.cp.ID.json _sidecars/3.cp.1.1.ID _sidecars/unnamed-old"},
 
 		{title: "the commit of the checkpoint is young", table: "classic", gone: "2.json", change: func(l *sparkLog) { l.expire(5) }},
-		{title: "a young commit amid expired ones", table: "classic", gone: "2.json", change: func(l *sparkLog) {
+		{title: "a young commit amid expired ones", table: "classic", gone: "2.json", why: "by timestamp", change: func(l *sparkLog) {
 			l.expire(7)
 			l.age(name(4, "json"), 5)
 		}},
-		{title: "a tie in time", table: "classic", gone: "2.json", change: func(l *sparkLog) {
+		{title: "a tie in time", table: "classic", gone: "2.json", why: "by timestamp", change: func(l *sparkLog) {
 			l.expire(7)
 			l.age(name(6, "json"), 45)
 		}},
@@ -187,6 +201,10 @@ func TestSparksLogsAreCleanedByOurRule(t *testing.T) {
 		{title: "a truncated checkpoint", table: "classic", gone: "2.json", why: "cannot be read", damaged: true, change: func(l *sparkLog) {
 			l.expire(7)
 			l.put(name(6, "checkpoint.parquet"), "PAR1", 44)
+		}},
+		{title: "a truncated commit", table: "classic", gone: "2.json", why: "00006.json", damaged: true, change: func(l *sparkLog) {
+			l.expire(7)
+			l.put(name(6, "json"), "{", 44)
 		}},
 		{title: "the checkpoint of another version", table: "classic", gone: "2.json", why: "counts", damaged: true, change: func(l *sparkLog) {
 			l.expire(7)
@@ -218,14 +236,18 @@ func TestSparksLogsAreCleanedByOurRule(t *testing.T) {
 			l.put("_delta_log/notes.json", "{}", 40)
 		}},
 		{title: "a missing sidecar", table: "v2_sidecars", gone: "2.json _sidecars/unnamed-old", why: "sidecar is missing", damaged: true, change: func(l *sparkLog) {
-			for path := range l.AgeDays {
-				if strings.Contains(path, "_sidecars/00000000000000000006") {
-					l.remove(path)
-				}
-			}
+			l.remove(sidecarOf(l, 6))
 		}},
-		{title: "a checkpoint that may name any sidecar", table: "v2_sidecars", gone: "5.json 3.cp.ID.json", why: "every sidecar stays", damaged: true, change: func(l *sparkLog) {
+		{title: "a checkpoint that may name any sidecar", table: "v2_sidecars", gone: "5.json 3.cp.ID.json", why: "any sidecar may be needed", change: func(l *sparkLog) {
 			l.put(name(8, "checkpoint."+uuid+".json"), "{", 2)
+		}},
+		{title: "a sidecar of two checkpoints", table: "v2_sidecars", gone: "5.json 3.cp.ID.json _sidecars/unnamed-old", change: func(l *sparkLog) {
+			l.expire(9)
+			l.remove(name(6, "crc"), name(9, "crc"), l.named(name(6, "checkpoint")), l.named(name(9, "checkpoint")), sidecarOf(l, 6), sidecarOf(l, 9))
+			content, err := os.ReadFile(filepath.Join(l.dir, l.named(name(3, "checkpoint"))))
+			must(l.T, err)
+			l.put(name(6, "checkpoint."+uuid+".json"), strings.Replace(string(content), `"version":3`, `"version":6`, 1), 44)
+			l.put("_delta_log/_last_checkpoint", `{"version":6,"size":6}`, 44)
 		}},
 		{title: "in-commit timestamps and no checksums", table: "ict_files_old", why: "in-commit timestamp", damaged: true, change: func(l *sparkLog) {
 			l.remove(name(3, "crc"), name(6, "crc"))
@@ -243,10 +265,30 @@ func TestSparksLogsAreCleanedByOurRule(t *testing.T) {
 			if (counted != planned) != c.damaged {
 				t.Errorf("counted %+v and planned %+v", counted, planned)
 			}
-			if _, _, again, gone := l.clean(); again.Files > 0 {
-				t.Errorf("a second run took %q", gone)
+			if _, left, again, gone := l.clean(); again.Files > 0 || left.Files > 0 && !c.damaged {
+				t.Errorf("a second run counted %+v and took %q", left, gone)
 			}
 		})
+	}
+}
+
+func TestProtectedCheckpointsStayWhileACommitBelowTheProtectedVersionDoes(t *testing.T) {
+	l := open(t, unpack(t), "protection_above")
+	root, err := blobstore.Folder(l.dir)
+	must(t, err)
+	log, err := cleanup.FindLog(t.Context(), root, cleanup.Query{Rules: cleanup.Rules{Retention: 30 * day, ProtectedBefore: 10}, Now: l.RanAt, Need: l.need})
+	must(t, err)
+	must(t, log.Prove(t.Context()))
+	for files := range log.Others(t.Context(), 8) { // as under a plan from before the protection
+		t.Errorf("%s goes, and %d more", files[0].Name, len(files)-1)
+	}
+}
+
+func TestAFolderWithTwoMarkersCountsOnce(t *testing.T) {
+	markers := []blobstore.Blob{{Name: "a/", Unslashed: true}, {Name: "a/"}, {Name: "b/", Unslashed: true}, {Name: "b/"}}
+	found := cleanup.FoldersOf(new(classify.Layout), blobstore.Page{Blobs: []blobstore.Blob{{Name: "a/x.parquet"}}, Directories: markers})
+	if !slices.Equal(found.MaybeEmpty, []string{"b/"}) {
+		t.Errorf("%q are empty", found.MaybeEmpty)
 	}
 }
 

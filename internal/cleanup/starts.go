@@ -25,6 +25,8 @@ type starts struct {
 	// ceiling is the highest start that is wanted. Lowered means that there would have been a higher one.
 	ceiling int64
 	lowered bool
+	// disordered is the highest version that would be a start but for an earlier commit's time, or 0.
+	disordered int64
 
 	found []start
 	// first and last are the lowest and the highest commit, and no commit is missing from unbroken on. All are -1 without one.
@@ -47,7 +49,7 @@ func newStarts(cutoff, litterCutoff time.Time, ceiling int64) *starts {
 }
 
 // freedFrom returns the lowest version that the log must begin at for a file to go, or false if it stays.
-// For a sidecar that is a guess from its name, which serves only a count.
+// For a sidecar that is a guess from its name, and no delete rests on it.
 func (s *starts) freedFrom(f logFile) (version int64, goes bool) {
 	old := !f.WrittenAt.After(s.litterCutoff)
 	switch f.kind {
@@ -72,6 +74,8 @@ var errOutOfOrder = errors.New("storage did not list the log in order")
 // add takes in the next file of the listing.
 func (s *starts) add(f logFile) error {
 	switch {
+	case f.kind == sidecar: // only the checkpoints can tell
+		return nil
 	case !f.inOrder():
 		s.count(f)
 		return nil
@@ -108,9 +112,11 @@ func (s *starts) endVersion() {
 		s.newestClassic = version
 	}
 	switch {
-	case !standsAlone || len(checkpoints) == 0 || at.After(s.cutoff):
+	case len(checkpoints) == 0 || at.IsZero() || at.After(s.cutoff):
 	case version > s.ceiling:
 		s.lowered = true
+	case !standsAlone:
+		s.disordered = version
 	default:
 		s.addStart(start{version: version, at: at})
 	}

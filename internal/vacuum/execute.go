@@ -64,6 +64,7 @@ func (r *run) count(round []decision) (planned, kept []decision) {
 			r.result.Orphans.Add(1, d.File.Bytes)
 		}
 		r.result.Clutter.Add(d.State, d.File.Bytes)
+		r.noteTaken(d)
 		if r.rules.Limit != (classify.Count{}) { // for the next plan
 			r.rules.Deleted = append(r.rules.Deleted, verdict.Deletion{At: r.sources.At, Bytes: d.File.Bytes})
 		}

@@ -3,6 +3,7 @@ package vacuum
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -17,7 +18,7 @@ import (
 func (r *run) removeFolders(ctx context.Context) error {
 	t := r.Partition.Totals()
 	deleter, can := r.Deleter.(blobstore.FolderDeleter)
-	if !can || t.Clutter.EmptyFolders == 0 && r.result.Deleted.Files == 0 {
+	if !can || t.Clutter.EmptyFolders == 0 && len(r.taken) == 0 {
 		return nil
 	}
 	protection, err := deleter.Protection(ctx)
@@ -27,7 +28,10 @@ func (r *run) removeFolders(ctx context.Context) error {
 		}
 		return err
 	}
-	query := cleanup.FolderQuery{Layout: t.Layout, Cutoff: r.rules.Cutoff(classify.ByGrace, r.sources.At), Limit: r.Limits.OrDefault().Candidates, More: r.More}
+	query := cleanup.FolderQuery{
+		Layout: t.Layout, Cutoff: r.rules.Cutoff(classify.ByGrace, r.sources.At), Limit: r.Limits.OrDefault().Candidates, More: r.More,
+		Taken: r.taken, DryRun: !r.Delete, Final: protection.KeepsNothing(),
+	}
 	listing := blobstore.NewListing(r.Root, blobstore.ListingOptions{Pace: blobstore.InJob(t.Rows)})
 	found, err := cleanup.FindFolders(ctx, r.Root, listing.Pages(ctx), query)
 	if err != nil {
@@ -37,17 +41,22 @@ func (r *run) removeFolders(ctx context.Context) error {
 	if found.Empty = slices.DeleteFunc(found.Empty, r.notWanted); len(found.Empty) == 0 {
 		return nil
 	}
-	gathered, err := r.gatherForCleanup(ctx)
+	gathered, err := r.gatherForCleanup(ctx, r.rules.Cutoff(classify.ByRetention, r.startedAt))
 	if gathered == nil {
 		return err
 	}
 	before := r.result.Deleted
 	r.halted = false
 	err = r.execute(ctx, r.newCleanupPlan(gathered, classify.Folder, found.Empty, query.Cutoff))
-	if found.Partial && r.resumable && r.result.Deleted != before && !r.ended() {
-		r.result.Paused = true
-	}
+	r.pauseIfAdvancing(before, found.Partial)
 	return err
+}
+
+// noteTaken counts a planned data file in its folder.
+func (r *run) noteTaken(d decision) {
+	if folder, _ := path.Split(d.File.Path); r.Folders && folder != "" && d.State.Unneeded() {
+		r.taken[folder]++
+	}
 }
 
 func (r *run) noteFolders(found cleanup.Folders) {
@@ -57,7 +66,7 @@ func (r *run) noteFolders(found cleanup.Folders) {
 		}
 	}
 	note(found.Young > 0, "Empty folders that are newer than the retention or the orphan grace stay (%d)", found.Young)
-	note(found.Restorable > 0, "Empty folders stay while soft delete needs them to restore a file (%d)", found.Restorable)
+	note(found.Restorable > 0, "Empty folders stay while soft delete may need them to restore a file (%d)", found.Restorable)
 	note(found.Partial, "There may be more empty folders than one run takes")
 }
 

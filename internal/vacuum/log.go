@@ -14,9 +14,9 @@ import (
 )
 
 // gatherForCleanup makes the checks that a data file would need, and learns the table's pins and streams. It returns nil if nothing may go.
-func (r *run) gatherForCleanup(ctx context.Context) (*evidence.Gathered, error) {
-	none, since := []ledger.Entry{}, r.rules.Cutoff(classify.ByRetention, r.startedAt)
-	if _, goOn, err := r.search(ctx, since, none); !goOn || err != nil {
+func (r *run) gatherForCleanup(ctx context.Context, searchedSince time.Time) (*evidence.Gathered, error) {
+	none := []ledger.Entry{}
+	if _, goOn, err := r.search(ctx, searchedSince, none); !goOn || err != nil {
 		return nil, err
 	}
 	return r.gather(ctx, none)
@@ -27,12 +27,16 @@ func (r *run) cleanLog(ctx context.Context) error {
 	if likely, err := r.logMayHaveExpired(ctx); !likely || err != nil {
 		return err
 	}
-	gathered, err := r.gatherForCleanup(ctx)
+	// A stream can begin at an old version at any time. The app cannot search anew for each table, and a command can.
+	searchedSince := r.startedAt
+	if r.Automatic {
+		searchedSince = r.rules.Cutoff(classify.ByRetention, r.startedAt)
+	}
+	gathered, err := r.gatherForCleanup(ctx, searchedSince)
 	if gathered == nil {
 		return err
 	}
-	// The log is evidence for every retained version, whatever this run's --retain.
-	gathered.Periods.Retention = max(gathered.Periods.Retention, r.overridden)
+	gathered.Periods = r.periodsOfLog()
 	if r.Automatic { // a job looks at a long log a part at a time, and leaves its time for deleting
 		gathered.More = func() bool { return false }
 	}
@@ -45,13 +49,29 @@ func (r *run) cleanLog(ctx context.Context) error {
 	}
 	before := r.result.Deleted
 	err = (&logCleanup{r, gathered, log}).deleteAll(ctx)
+	r.noteLog(log)
+	r.pauseIfAdvancing(before, log.Partial)
+	return err
+}
+
+// periodsOfLog ignore a short --retain, since the log is evidence for every retained version.
+func (r *run) periodsOfLog() classify.Periods {
+	return classify.Periods{Retention: max(r.rules.Retention, r.overridden), Grace: r.rules.Grace}
+}
+
+// pauseIfAdvancing leaves the rest of a clean-up to the next job, unless that would only meet the same files again.
+func (r *run) pauseIfAdvancing(deletedBefore classify.Count, partial bool) {
+	workLeft := r.result.Paused || partial && !r.ended()
+	r.result.Paused = workLeft && r.resumable && !r.halted && r.result.Deleted != deletedBefore
+}
+
+// noteLog says why no more of the log goes.
+func (r *run) noteLog(log *cleanup.Log) {
 	if log.Why != "" {
 		r.result.Notes = append(r.result.Notes, "Older log files stay, because "+log.Why)
+	} else if log.Expired().Files == 0 {
+		r.result.Notes = append(r.result.Notes, "No log file has expired: only what precedes a checkpoint from before "+classify.Moment(log.Cutoff)+" can go")
 	}
-	if log.Partial && r.result.Deleted != before && !r.halted && !r.ended() {
-		r.result.Paused = true
-	}
-	return err
 }
 
 // logMayHaveExpired saves the checks when there is nothing to do. A job goes by the last listing, and so comes here only if there is.
@@ -65,12 +85,14 @@ func (r *run) logMayHaveExpired(ctx context.Context) (bool, error) {
 		return false, nil
 	}
 	log, err := cleanup.FindLog(ctx, r.Root, cleanup.Query{
-		Rules: cleanup.Rules{Retention: t.Delta.LogRetention}, Periods: r.rules.Periods, Now: r.sources.At, Need: cleanup.Need{Version: t.Delta.Version(), Who: "the ledger"},
+		Rules: cleanup.Rules{Retention: t.Delta.LogRetention}, Periods: r.periodsOfLog(), Now: r.sources.At,
+		Need: cleanup.Need{Version: t.Delta.Version(), Who: "the ledger"}, SkipSidecars: true,
 	})
-	if err == nil && log.Expired().Files == 0 && log.Why != "" {
-		r.result.Notes = append(r.result.Notes, "Older log files stay, because "+log.Why)
+	if err != nil || log.Expired().Files > 0 {
+		return err == nil, err
 	}
-	return err == nil && log.Expired().Files > 0, err
+	r.noteLog(log)
+	return false, nil
 }
 
 // logCleanup deletes in the order that leaves a readable table at every step.

@@ -107,6 +107,8 @@ type run struct {
 	overridden time.Duration
 	// halted means that a file of a plan that goes in order has stayed.
 	halted bool
+	// taken counts the planned data files of each folder, if empty folders go too.
+	taken map[string]int
 }
 
 // moveGrace is how long Event Grid may take to tell of a clone's new place.
@@ -115,7 +117,7 @@ const moveGrace = 24 * time.Hour
 func newRun(ctx context.Context, j *job.Job, options Options) (r *run, err error) {
 	r = &run{Job: j, Options: options, result: Result{Through: map[classify.Clock]string{}}, sources: evidence.SourcesOf(j.Deps, j.Partition, j.Orders)}
 	sources, t := &r.sources, &r.sources.Totals
-	r.startedAt = sources.At
+	r.startedAt, r.taken = sources.At, map[string]int{}
 	storedGrace := sources.StreamGrace
 	sources.StreamGrace = *cmp.Or(options.StreamGrace, &storedGrace)
 	settings := *cmp.Or(options.Settings, &t.VacuumSettings)
