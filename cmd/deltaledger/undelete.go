@@ -37,6 +37,8 @@ type undeleteReport struct {
 	PlannedFiles, RestoredFiles, RestoredBytes, LostFiles, FailedFiles, UncheckedFiles int64
 	Summary                                                                            string
 	Files                                                                              []vacuum.Recoverable
+	// Notes are about commits: those that stay deleted, and those that come back with a new date.
+	Notes []string `json:",omitzero"`
 }
 
 func (c *undeleteCommand) Run(ctx context.Context) error {
@@ -72,6 +74,14 @@ func (c *undeleteCommand) Run(ctx context.Context) error {
 	if c.Since.IsZero() && result.Version >= 0 {
 		report.Version = &result.Version
 	}
+	if result.LaterVersion > 0 {
+		report.Notes = append(report.Notes, fmt.Sprintf("The table's last commits were deleted too, and bringing those back changes its rows; "+
+			"`deltaledger undelete %s --version %d` does that", schema.ShellQuote(report.Table), result.LaterVersion))
+	}
+	if result.Redates {
+		report.Notes = append(report.Notes, "With versioning, a commit comes back dated today. Unless the table has in-commit timestamps, "+
+			"time travel by timestamp then misdates every later version too, so use version numbers")
+	}
 	switch {
 	case len(report.Files) == 0 && c.Since.IsZero():
 		report.Summary = fmt.Sprintf("Nothing to bring back: version %d lacks no file", result.Version)
@@ -101,7 +111,7 @@ func (r undeleteReport) text() (text string) {
 		}
 		text = table.String() + "\n"
 	}
-	if text += sentences(r.Summary); r.UncheckedFiles > 0 {
+	if text += sentences(append([]string{r.Summary}, r.Notes...)...); r.UncheckedFiles > 0 {
 		text += line("%s outside the table could not be looked up.", format.Files(r.UncheckedFiles))
 	}
 	if r.Pin != "" {

@@ -134,6 +134,16 @@ func (d *DeletedLog) Harms(path string) bool {
 	return f != nil && !f.live && f.kind != tempCommit && (!d.belongs(f) || f.version > d.latest)
 }
 
+// LaterVersion returns the version that deleted commits after the latest one lead to, or 0 if there are none.
+func (d *DeletedLog) LaterVersion() (version int64) {
+	for _, commit := range d.commits {
+		if commit.version > d.latest {
+			version = max(version, commit.version)
+		}
+	}
+	return version
+}
+
 // For returns the size of each file that would make a version readable, with all that follow it, and which version that is.
 // A negative one is the latest.
 func (d *DeletedLog) For(version int64) (sizes map[string]int64, _ int64) {

@@ -3,6 +3,7 @@ package engine_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -133,6 +134,45 @@ func TestLogCleanupKeepsWhatIsNeeded(t *testing.T) {
 	}
 }
 
+func TestACommandFindsAStreamThatBeganSinceTheLastSearch(t *testing.T) {
+	s := newScene(t, settings.Text{})
+	s.oldLog()
+	s.Skip(32 * day)
+	s.cleanUp(vacuum.Options{Cleanup: logs})
+	s.Skip(time.Hour)
+	s.table.Stream("jobs/backfill", 1, 2)
+	s.cleanUp(vacuum.Options{Delete: true, Cleanup: logs})
+	want(t, "the log's start", s.logStart(), 0)
+}
+
+func TestCleanupThatDeletesNothingDoesNotQueueItselfForEver(t *testing.T) {
+	s, _ := onAccount(t, rig.AccountKind{Before: func(w http.ResponseWriter, r *http.Request) bool {
+		immutable := r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "checkpoint") || r.URL.Query().Get("comp") == "batch"
+		if immutable {
+			w.Header().Set("X-Ms-Error-Code", "BlobImmutableDueToPolicy")
+			w.WriteHeader(http.StatusConflict)
+		}
+		return immutable
+	}})
+	for _, file := range []string{"a.parquet", "b.parquet", "c.parquet"} {
+		s.table.Write(file)
+		s.table.Checkpoint()
+		s.Skip(time.Hour)
+	}
+	s.Skip(32 * day)
+	s.restart(cleaning)
+	s.engine.Slice = 0
+	tasks := s.Record(s.engine)
+	for jobs := 0; len(tasks) > 0; jobs++ {
+		more, err := s.engine.Work(t.Context(), tasks[0])
+		if s.Must(err); jobs == 20 {
+			t.Fatal("the jobs do not end")
+		}
+		tasks = append(tasks[1:], more...)
+	}
+	want(t, "deleted commits", len(s.audited(classify.Log, schema.Deleted)), 2)
+}
+
 func TestLogCleanupStopsForAHoldOrAChangeThatComesLate(t *testing.T) {
 	for title, change := range map[string]func(*scene){
 		"a hold": func(s *scene) { s.hold(schema.Order{Kind: schema.HoldOrder, Reason: "audit"}) },
@@ -217,13 +257,30 @@ func TestEmptyFoldersGoOnceNothingNeedsThem(t *testing.T) {
 	s.before(intercept.Delete, "d=4/", func() { s.table.Put("d=4/late.parquet") })
 	result := s.cleanUp(vacuum.Options{Delete: true, Cleanup: folders})
 	want(t, "the folders", left(), "t/d=1 t/d=1/h=1 t/d=2 t/d=4 t/d=5 t/d=5/_temporary t/d=6")
-	s.wantText(strings.Join(result.Notes, " "), "soft delete needs them to restore a file (2)", "orphan grace stay (1)")
+	s.wantText(strings.Join(result.Notes, " "), "soft delete may need them to restore a file (2)", "orphan grace stay (1)")
 
 	s.Skip(5 * day)
 	s.cleanUp(vacuum.Options{Delete: true, Cleanup: folders})
 	want(t, "the folders after soft delete", left(), "t/d=2 t/d=4 t/d=5 t/d=5/_temporary t/d=6")
 	want(t, "folders in the audit", len(s.audited(classify.Folder, schema.Deleted)), 4)
 	want(t, "reclaimed files", s.CheckExact(s.table.Table).ReclaimedFiles, 1)
+}
+
+func TestADryRunShowsTheFoldersThatTheVacuumWouldEmpty(t *testing.T) {
+	for title, c := range map[string]struct {
+		kind    rig.AccountKind
+		folders int64
+	}{
+		"no soft delete":              {rig.AccountKind{Hierarchical: true}, 2},
+		"soft delete that is unknown": {rig.AccountKind{Hierarchical: true, DataRoleOnly: true}, 0},
+	} {
+		s, _ := onAccount(t, c.kind)
+		s.table.Write("d=1/h=1/a.parquet", "d=2/b.parquet", "d=2/c.parquet")
+		s.table.Remove("d=1/h=1/a.parquet", "d=2/c.parquet")
+		s.Skip(8 * day)
+		planned, done := s.cleanUp(vacuum.Options{Cleanup: folders}), s.cleanUp(vacuum.Options{Delete: true, Cleanup: folders})
+		want(t, "with "+title+", planned and deleted", [2]int64{planned.Planned.Files, done.Deleted.Files}, [2]int64{2 + c.folders, 2 + c.folders})
+	}
 }
 
 func TestAFlatAccountsMarkersAreOnlyCounted(t *testing.T) {
@@ -278,6 +335,35 @@ func TestUndeleteBringsBackLogFilesWhoeverDeletedThem(t *testing.T) {
 			want(t, "the table after its log is back", fmt.Sprintln(row.Status, row.Version, row.ReclaimedBytes), "ok 5 0\n")
 		})
 	}
+}
+
+func TestUndeleteNeverShowsALostLogAtAnEarlierVersion(t *testing.T) {
+	var failing atomic.Bool
+	s, _ := onAccount(t, rig.AccountKind{SoftDeleteDays: 7, Before: func(w http.ResponseWriter, r *http.Request) bool {
+		fails := failing.Load() && r.URL.Query().Get("comp") == "undelete" && strings.HasSuffix(r.URL.Path, "5.json")
+		if fails {
+			w.WriteHeader(http.StatusBadRequest)
+		}
+		return fails
+	}})
+	s.oldLog()
+	s.deliver()
+	s.table.CleanLog(6)
+	failing.Store(true)
+	if _, err := s.engine.Undelete(t.Context(), s.table.Table, engine.UndeleteRequest{}); err == nil || len(s.Names("t/_delta_log/0")) > 0 {
+		t.Errorf("without the latest commit, undelete gave %v and left %q", err, s.Names("t/_delta_log/0"))
+	}
+	failing.Store(false)
+	s.undeleteAll(engine.UndeleteRequest{})
+	want(t, "the version", s.Row(s.table.Table).Version, 5)
+}
+
+func TestUndeleteSaysThatVersioningRedatesCommits(t *testing.T) {
+	s, _ := onAccount(t, rig.AccountKind{Versioning: true})
+	s.oldLog()
+	s.table.CleanLog(4)
+	result := s.undeleteAll(engine.UndeleteRequest{Version: new(int64(3))})
+	want(t, "the warning and the log's start", fmt.Sprint(result.Redates, s.logStart()), "true 2")
 }
 
 func TestUndeleteLeavesTheLogOfAnEarlierTable(t *testing.T) {

@@ -60,6 +60,7 @@ func (e *Engine) Undelete(ctx context.Context, table address.Table, request Unde
 		return log, err
 	}
 	err = e.undeleteData(ctx, &data, request, log.Pin)
+	data.Redates = data.Redates || log.Redates
 	// The log can be read, so any of it that is still lost was not needed.
 	data.Files = append(slices.DeleteFunc(log.Files, func(file vacuum.Recoverable) bool { return file.Outcome == schema.Lost }), data.Files...)
 	return data, err
@@ -147,6 +148,9 @@ func chooseFiles(ctx context.Context, u *vacuum.Undelete, request UndeleteReques
 	case !request.Since.IsZero():
 		return u.WantSince(ctx, request.Since)
 	case request.Version == nil:
+		if err := u.FindLaterVersion(ctx); err != nil {
+			return err
+		}
 	case *request.Version > latest:
 		return &vacuum.Refusal{Reason: fmt.Sprintf("there is no version %d; the latest is %d", *request.Version, latest)}
 	default:

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -36,6 +37,8 @@ type Recoverable struct {
 	deletion ledger.Deletion
 	// back means that it is in storage, and the audit does not say so yet.
 	back bool
+	// copied means that it comes back as a copy of a previous version.
+	copied bool
 }
 
 // Undelete brings back the files of one version, or those that were deleted since a time.
@@ -52,11 +55,17 @@ type Undelete struct {
 	Files []Recoverable
 	// Unchecked is how many files outside the root could not be looked up.
 	Unchecked int64
+	// LaterVersion, unless it is 0, is what the table would be at if its deleted last commits came back too.
+	LaterVersion int64
+	// Redates means that commits come back from previous versions, and so with today's date.
+	Redates bool
 
 	// wanted has the size of each file, by the name that storage gives it.
 	wanted map[string]int64
-	// deletedLog is set if Since chooses the files.
+	// deletedLog is set unless a version was asked for.
 	deletedLog *cleanup.DeletedLog
+	// newestCommit is set if the files are the log's.
+	newestCommit string
 }
 
 // WantVersion chooses the files that a snapshot needs.
@@ -76,9 +85,16 @@ func (u *Undelete) WantVersion(snapshot *delta.Snapshot) {
 }
 
 // WantSince chooses the files that our vacuums deleted since then, and the log files that anybody did.
-func (u *Undelete) WantSince(ctx context.Context, since time.Time) (err error) {
+func (u *Undelete) WantSince(ctx context.Context, since time.Time) error {
 	u.Version, u.Since = -1, since
-	u.deletedLog, err = cleanup.FindDeletedLog(ctx, u.Root)
+	return u.FindLaterVersion(ctx)
+}
+
+// FindLaterVersion looks for deleted commits after the latest one. Nothing else shows that those are missing.
+func (u *Undelete) FindLaterVersion(ctx context.Context) (err error) {
+	if u.deletedLog, err = cleanup.FindDeletedLog(ctx, u.Root); err == nil {
+		u.LaterVersion = u.deletedLog.LaterVersion()
+	}
 	return err
 }
 
@@ -91,7 +107,17 @@ func (u *Undelete) WantLog(ctx context.Context, version int64) (bool, error) {
 	if u.wanted, u.Version = deleted.For(version); deleted.InFolder { // any file brings its folder back
 		u.wanted = map[string]int64{cleanup.LastCheckpointPath: blobstore.AnySize}
 	}
+	for path := range u.wanted {
+		if isCommit(path) {
+			u.newestCommit = max(u.newestCommit, path)
+		}
+	}
 	return len(u.wanted) > 0, nil
+}
+
+func isCommit(path string) bool {
+	root, _, isLog := delta.SplitLogPath(path)
+	return isLog && root == "" && !strings.Contains(path, ".checkpoint.")
 }
 
 // Wanted returns every chosen file, whether or not it is in storage.
@@ -166,7 +192,7 @@ func (u *Undelete) Plan(ctx context.Context, partition *ledger.Partition) error 
 	if err := u.find(ctx, partition); err != nil {
 		return err
 	}
-	return u.eachAbsent(ctx, "asking what storage keeps", func(file *Recoverable) {
+	err := u.eachAbsent(ctx, "asking what storage keeps", func(file *Recoverable) {
 		retained, err := u.Root.FindRetained(ctx, file.Path, file.size)
 		file.Outcome, file.Bytes = schema.Planned, cmp.Or(file.Bytes, retained.Bytes)
 		switch {
@@ -175,11 +201,13 @@ func (u *Undelete) Plan(ctx context.Context, partition *ledger.Partition) error 
 		case retained.Kind == blobstore.SoftDeletedFolder:
 			file.Reason = fmt.Sprintf("it may be in the deleted folder %q, which comes back whole", retained.Name)
 		case retained.Kind == blobstore.PreviousVersion:
-			file.Reason = "storage keeps a previous version of it"
+			file.Reason, file.copied = "storage keeps a previous version of it", true
 		default:
 			file.Reason = "soft delete keeps it until about " + classify.Moment(retained.ExpiresAt)
 		}
 	})
+	u.Redates = slices.ContainsFunc(u.Files, func(file Recoverable) bool { return file.copied && isCommit(file.Path) })
+	return err
 }
 
 // eachAbsent visits the files that have no outcome yet, many at once.

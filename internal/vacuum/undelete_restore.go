@@ -29,13 +29,20 @@ func (u *Undelete) Restore(ctx context.Context, j *job.Job) error {
 	if err := u.prepareRows(ctx, j); err != nil {
 		return err
 	}
-	failure := u.eachAbsent(ctx, "restoring", func(file *Recoverable) {
+	restore := func(file *Recoverable) {
 		if result, err := u.Root.Undelete(ctx, file.Path, file.size); err != nil {
 			file.fail(err)
 		} else {
 			file.found(result.Blob, "")
 		}
-	})
+	}
+	// Without its newest commit, a log would pass for whole at an earlier version, and a writer would go on from there.
+	if i := slices.IndexFunc(u.Files, func(file Recoverable) bool { return file.Path == u.newestCommit && file.Outcome == "" }); i >= 0 {
+		if restore(&u.Files[i]); u.Files[i].Outcome == schema.Failed {
+			return fmt.Errorf("%s must come back before the rest of the log: %s", u.newestCommit, u.Files[i].Reason)
+		}
+	}
+	failure := u.eachAbsent(ctx, "restoring", restore)
 	var entries []schema.Audit
 	for i := range u.Files {
 		file := &u.Files[i]

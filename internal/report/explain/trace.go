@@ -209,11 +209,14 @@ func (t *Trace) explainAbsent(ctx context.Context, l Lake, place Place, s sighti
 		return err
 	} else {
 		t.blameOthers(s, vacuums, needed)
+		t.offerLog(log.latest)
 	}
 	if needed {
 		t.Reason += "; the current version needs it"
 	}
 	switch t.Summary += t.Reason; {
+	case s.last.State == classify.Folder:
+		t.Undelete = "" // a writer makes it again
 	case t.Undelete == "":
 		t.Summary += ". No known version needs it, so only the storage account's own undelete can bring it back"
 	case t.State == Deleted:
@@ -255,6 +258,17 @@ func (t *Trace) blameOthers(s sighting, vacuums []schema.Audit, needed bool) {
 	}
 	if t.Summary = "deltaledger did not delete " + t.Path + ". It is "; needed {
 		t.Summary += "missing: "
+	}
+}
+
+// offerLog names the undelete of a commit or checkpoint that somebody else deleted.
+func (t *Trace) offerLog(latest int64) {
+	switch root, version, isLog := delta.SplitLogPath(t.Path); {
+	case !isLog || root != "":
+	case strings.Contains(t.Path, ".checkpoint.") && version <= latest: // the version may be readable without it
+		t.Undelete = t.undelete("--since TIME")
+	default:
+		t.Undelete = t.undelete(fmt.Sprintf("--version %d", version))
 	}
 }
 
