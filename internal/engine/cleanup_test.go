@@ -233,6 +233,23 @@ func TestCleanupCanBeKilledAtAnyRequest(t *testing.T) {
 	}
 }
 
+func TestTheAppFinishesALogThatNoJobHasTimeToList(t *testing.T) {
+	r, memory := rig.InMemory(t)
+	memory.Blobs.PageSize = 2
+	s := &scene{Rig: r, t: t, table: r.NewTable("t")}
+	for version := range 205 {
+		if s.table.Commit("WRITE"); version%20 == 0 {
+			s.table.Checkpoint()
+		}
+		s.Skip(time.Minute)
+	}
+	s.Skip(32 * day)
+	s.restart(cleaning)
+	s.engine.Slice = 0
+	s.deliver()
+	want(t, "the log's start", s.logStart(), 200)
+}
+
 func onAccount(t *testing.T, kind rig.AccountKind) (*scene, *rig.RetainingAccount) {
 	s := &scene{t: t}
 	r, account := rig.OnRetainingAccount(t, kind)

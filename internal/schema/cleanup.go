@@ -48,7 +48,9 @@ func (t Totals) CleanupDue(on Cleanup) Cleanup {
 	if t.VacuumSettings.Mode != Delete || !t.Vacuum.LastPlan.At.Before(t.ListedAt) {
 		return Cleanup{}
 	}
-	return t.Clutter.Of(on)
+	due := t.Clutter.Of(on)
+	due.Logs = due.Logs || on.Logs && t.Vacuum.Paused // a job may have had time to count only the start of a long log
+	return due
 }
 
 // CleanupAt is when the automatic vacuum would next clean up if its settings asked for that, or zero.

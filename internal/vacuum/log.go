@@ -36,10 +36,7 @@ func (r *run) cleanLog(ctx context.Context) error {
 	if gathered == nil {
 		return err
 	}
-	gathered.Periods = r.periodsOfLog()
-	if r.Automatic { // a job looks at a long log a part at a time, and leaves its time for deleting
-		gathered.More = func() bool { return false }
-	}
+	gathered.Periods, gathered.More = r.periodsOfLog(), r.mayListMore
 	log, err := gathered.FindExpiredLog(ctx, time.Time{})
 	if err == nil {
 		err = log.Prove(ctx)
@@ -53,6 +50,9 @@ func (r *run) cleanLog(ctx context.Context) error {
 	r.pauseIfAdvancing(before, log.Partial)
 	return err
 }
+
+// mayListMore has a job look at a long log a part at a time, and leave its time for deleting.
+func (r *run) mayListMore() bool { return !r.Automatic }
 
 // periodsOfLog ignore a short --retain, since the log is evidence for every retained version.
 func (r *run) periodsOfLog() classify.Periods {
@@ -74,7 +74,7 @@ func (r *run) noteLog(log *cleanup.Log) {
 	}
 }
 
-// logMayHaveExpired saves the checks when there is nothing to do. A job goes by the last listing, and so comes here only if there is.
+// logMayHaveExpired saves the checks when there is nothing to do. A job comes here only if the last listing found some, or it was paused.
 func (r *run) logMayHaveExpired(ctx context.Context) (bool, error) {
 	t := r.Partition.Totals()
 	if t.Clutter.ExpiredLog.Files > 0 {
@@ -86,7 +86,7 @@ func (r *run) logMayHaveExpired(ctx context.Context) (bool, error) {
 	}
 	log, err := cleanup.FindLog(ctx, r.Root, cleanup.Query{
 		Rules: cleanup.Rules{Retention: t.Delta.LogRetention}, Periods: r.periodsOfLog(), Now: r.sources.At,
-		Need: cleanup.Need{Version: t.Delta.Version(), Who: "the ledger"}, SkipSidecars: true,
+		Need: cleanup.Need{Version: t.Delta.Version(), Who: "the ledger"}, SkipSidecars: true, More: r.mayListMore,
 	})
 	if err != nil || log.Expired().Files > 0 {
 		return err == nil, err
