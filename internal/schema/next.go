@@ -103,8 +103,10 @@ func (t Totals) BusyWithoutEvents() bool {
 }
 
 // listedWhileBusy earns a table one more look, since adoption cannot tell whether it raises events.
+// One that was written in a single burst is not busy.
 func (t Totals) listedWhileBusy() bool {
-	return t.Delta.Cursor.Version >= runOfCommits && !t.ListedAt.Before(t.JobAt) && t.committedWithin(time.Minute)
+	isStream := t.Delta.Cursor.Version >= runOfCommits && t.Delta.CommittedAt.Sub(t.Layout.CreatedAt) > 30*time.Second
+	return isStream && !t.ListedAt.Before(t.JobAt) && t.committedWithin(time.Minute)
 }
 
 const runOfCommits = 10

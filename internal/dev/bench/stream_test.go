@@ -240,3 +240,20 @@ func TestWorkloadACommitToACatalogManagedTable(t *testing.T) {
 		atMost(t, "the blobs that a retry lists", retries[len(retries)-1].listed, 5000)
 	})
 }
+
+func TestTheTimerFollowsAStreamWithoutEventsFromItsAdoptionOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newStream(newLake(t), 150, 150*commitInterval)
+		s.Quiet = true
+		s.adopt(policy, s.table)
+		h := s.host(policy)
+		for range 2 {
+			for range sweepInterval / commitInterval {
+				s.Skip(commitInterval)
+				s.commit()
+			}
+			h.timersJobs()
+			pinned(t, "the version after a sweep", s.CheckExact(s.table.Table).Version, s.table.Version)
+		}
+	})
+}
