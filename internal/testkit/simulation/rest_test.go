@@ -183,7 +183,7 @@ func (w *world) checkFigures() {
 			continue
 		}
 		// A vacuum that its limit cuts short has not seen which of the other due files another table has come to need.
-		if w.Limits.Candidates > 0 && w.waitsForTomorrow(engine.Task{Table: t.String()}) {
+		if w.conditions.Limits.Candidates > 0 && w.waitsForTomorrow(engine.Task{Table: t.String()}) {
 			_, err := w.instance(0).Sync(context.Background(), t.Table.Table, job.Silent)
 			w.Must(err)
 			w.comeToRest()

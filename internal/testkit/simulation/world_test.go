@@ -179,7 +179,7 @@ func (w *world) instance(number int) *instance {
 		w.noteCall(r, call, fault)
 		return fault
 	})
-	in.Slice, in.Limits, w.instances[number] = w.Slice, w.Limits, in
+	in.Slice, in.Limits, w.instances[number] = w.Slice, w.conditions.Limits, in
 	return in
 }
 
