@@ -253,7 +253,7 @@ func TestTheTimerFollowsAStreamWithoutEventsFromItsAdoptionOn(t *testing.T) {
 				s.commit()
 			}
 			h.timersJobs()
-			pinned(t, "the version after a sweep", s.CheckExact(s.table.Table).Version, s.table.Version)
+			pinned(t, "the live files after a sweep", s.Row(s.table.Table).LiveFiles, int64(s.files(s.table.Version)))
 		}
 	})
 }
