@@ -26,6 +26,8 @@ type Commit struct {
 	WriterTime time.Time
 	// OnlyUpserts is set for a MERGE that says that it deleted no row.
 	OnlyUpserts bool
+	// Predicate is the condition of a DELETE, an UPDATE or the like, as its writer recorded it. It is empty for all rows.
+	Predicate string
 
 	convertedFrom string
 }
@@ -72,6 +74,7 @@ func newCommit(version int64, content *content, file Object) *Commit {
 		DeletedFiles:  content.info.deletedFiles,
 		WriterTime:    createdAt(content.info.writerMillis),
 		OnlyUpserts:   content.info.onlyUpserts,
+		Predicate:     content.info.predicate,
 		convertedFrom: content.info.convertedFrom,
 	}
 }

@@ -36,6 +36,7 @@ type commitInfo struct {
 	inCommitMillis int64
 	writerMillis   int64
 	onlyUpserts    bool
+	predicate      string
 	convertedFrom  string
 
 	userName, userID, engine string

@@ -277,6 +277,11 @@ func (p *lineParser) commitInfo(into *commitInfo) error {
 			return p.integer(&into.inCommitMillis, new(bool))
 		case string(name) == "operationParameters" && kind == '{':
 			return p.members(func(name []byte) error {
+				if string(name) == "predicate" {
+					value, err := p.decoder.ReadValue()
+					into.predicate = predicateText(value)
+					return err
+				}
 				if string(name) != "convertedFrom" || p.decoder.PeekKind() != '"' {
 					return p.decoder.SkipValue()
 				}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path"
 	"slices"
 	"strings"
 
@@ -17,8 +18,8 @@ import (
 // a compacted log, a checksum, a checkpoint or a sidecar. One that is damaged yields a [*Refusal].
 func (l *Log) HoldsValues(ctx context.Context, file Object, wanted func(path string) bool) (bool, error) {
 	accepts := func(spelled string) bool {
-		path, _, err := l.root.resolve(spelled)
-		return err != nil || wanted(path)
+		name, _, err := l.root.resolve(spelled)
+		return err != nil || wanted(name)
 	}
 	if strings.Contains(file.Name, ".parquet") {
 		return l.parquetHoldsValues(ctx, file, accepts)
@@ -48,7 +49,15 @@ type valuedAction struct {
 	PartitionValues map[string]*string `json:"partitionValues"`
 }
 
-func (a *valuedAction) hasValues() bool { return a.Stats != "" || len(a.PartitionValues) > 0 }
+func (a *valuedAction) hasValues() bool {
+	return a.Stats != "" || len(a.PartitionValues) > 0 || spellsPartition(a.Path)
+}
+
+// spellsPartition reports whether a path has a folder named column=value. A remove may have no other values.
+func spellsPartition(spelled string) bool {
+	folder, _ := path.Split(spelled)
+	return strings.Contains(folder, "=") || strings.Contains(strings.ToUpper(folder), "%3D")
+}
 
 // valuedLine is a line of a commit, or a whole checksum.
 type valuedLine struct {
@@ -86,8 +95,16 @@ func quotesPredicate(commitInfo jsontext.Value) bool {
 		} `json:"operationParameters"`
 	}
 	_ = json.Unmarshal(commitInfo, &info, lenient) // it is free-form, and may be absent
-	predicate := strings.Trim(string(info.Parameters.Predicate), `[]"\`)
-	return predicate != "" && predicate != "true" && predicate != "null"
+	return predicateText(info.Parameters.Predicate) != ""
+}
+
+// predicateText is empty for a predicate that is absent or takes every row. Spark writes a list inside a string.
+func predicateText(value jsontext.Value) string {
+	text := strings.Trim(string(value), `[]"\`)
+	if text == "true" || text == "null" {
+		return ""
+	}
+	return text
 }
 
 func (l *Log) parquetHoldsValues(ctx context.Context, file Object, accepts func(spelled string) bool) (holds bool, _ error) {
@@ -110,11 +127,9 @@ func (l *Log) parquetHoldsValues(ctx context.Context, file Object, accepts func(
 // groupHoldsValues takes all actions of a kind in a row group to have values if one of them has.
 func groupHoldsValues(cols *columns, kind string, accepts func(spelled string) bool) bool {
 	valueColumns := [][]string{{kind, "stats"}, {kind, "stats_parsed", anyName}, {kind, "partitionValues", anyName, "key"}}
-	if !slices.ContainsFunc(valueColumns, func(path []string) bool { return cols.open(path...).valid }) {
-		return false
-	}
+	hasValues := slices.ContainsFunc(valueColumns, func(column []string) bool { return cols.open(column...).valid })
 	for paths := cols.open(kind, "path"); paths.valid; {
-		if accepts(paths.textAt(paths.position)) {
+		if spelled := paths.textAt(paths.position); (hasValues || spellsPartition(spelled)) && accepts(spelled) {
 			return true
 		}
 	}

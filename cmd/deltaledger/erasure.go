@@ -21,6 +21,7 @@ type erasureCommand struct {
 	Version *int64    `xor:"what" placeholder:"V" help:"Ask about the rows deleted up to this version. The default is the latest."`
 	Before  time.Time `past:"" xor:"what" placeholder:"TIME" help:"Ask about the rows deleted before then."`
 	Strict  bool      `help:"Also fail while a log file or an empty folder's name may show their values."`
+	Accept  []int64   `name:"accept-restore" placeholder:"V" help:"Do not count what the RESTORE of this version put back. The answer says so."`
 	output
 }
 
@@ -57,7 +58,7 @@ func (c *erasureCommand) Run(ctx context.Context) error {
 			return refusing(err)
 		}
 	}
-	erasure, err := past.ReadErasure(ctx, e.Deps, partition, version, bar.update)
+	erasure, err := past.ReadErasure(ctx, e.Deps, partition, version, bar.update, c.Accept...)
 	if bar.clear(); err != nil {
 		return refusing(err)
 	}

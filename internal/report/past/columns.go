@@ -79,6 +79,15 @@ func (t *dataType) columns() map[string]string {
 	return names
 }
 
+// columnNames are those of the top level, in lower case.
+func columnNames(metadata *delta.Metadata) map[string]bool {
+	names := map[string]bool{}
+	for _, f := range schemaOf(metadata).Fields {
+		names[strings.ToLower(f.Name)] = true
+	}
+	return names
+}
+
 // hasLostColumns reports whether more column ids were given out than the schema has columns.
 func hasLostColumns(metadata *delta.Metadata) bool {
 	given, _ := strconv.Atoi(metadata.Properties["delta.columnMapping.maxColumnId"])

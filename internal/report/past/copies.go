@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
@@ -96,10 +97,9 @@ func (in *inquiry) searchFolder(ctx context.Context, folder blobstore.Root, path
 			name := folder.Table.Prefix() + retained.Name
 			if retained.Kind != blobstore.SoftDeletedFolder {
 				in.noteCopy(pathOf(name), retained)
-			} else if foldersSeen = true; !strings.HasPrefix(retained.Name, delta.LogFolder+"/") {
-				file := in.copyOf(File{Path: cmp.Or(pathOf(name), folder.Table.At(name).String()) + "/"}, retained)
-				file.Reason = "a deleted folder, whose files cannot be listed; " + file.Reason
-				in.Files = append(in.Files, file)
+			} else {
+				foldersSeen = true
+				in.noteFolderCopy(cmp.Or(pathOf(name), folder.Table.At(name).String()), retained)
 			}
 		}
 		listed, lowerBound = listed+int64(len(page.Retained)), lowerBound || page.LowerBound
@@ -109,6 +109,23 @@ func (in *inquiry) searchFolder(ctx context.Context, folder blobstore.Root, path
 		in.Doubts = append(in.Doubts, fmt.Sprintf("Soft delete may keep more under %s than can be listed: a folder above it was deleted, or the kind of account is not known", folder.Table))
 	}
 	return nil
+}
+
+// noteFolderCopy takes a deleted folder to hold rows, unless it is the log's, or is one that we deleted while it was empty.
+func (in *inquiry) noteFolderCopy(path string, retained blobstore.Retained) {
+	file := in.copyOf(File{Path: path + "/"}, retained)
+	deletion := in.deletions[file.Path]
+	wasEmpty := deletion.State == classify.Folder && deletion.At.Sub(retained.DeletedAt).Abs() < time.Hour
+	switch {
+	case wasEmpty && strings.Contains(path, "="):
+		in.EmptyFolders = append(in.EmptyFolders, file)
+	case wasEmpty:
+	case strings.HasPrefix(file.Path, delta.LogFolder+"/"):
+		in.LogFiles = append(in.LogFiles, file)
+	default:
+		file.Reason = "a deleted folder, whose files cannot be listed; " + file.Reason
+		in.Files = append(in.Files, file)
+	}
 }
 
 func (in *inquiry) noteCopy(path string, retained blobstore.Retained) {
@@ -127,7 +144,7 @@ func (in *inquiry) noteCopy(path string, retained blobstore.Retained) {
 	forgotten := !named && !in.lineage.of(path).later && strings.HasSuffix(path, ".parquet") && !in.totals.Layout.Hidden(path)
 	// A copy of another size than the log gives has other content, of which the log knows nothing.
 	overwritten := len(said.Uses) > 0 && said.Uses[0].Size != retained.Bytes
-	if in.holds(&known) || (forgotten || overwritten) && !retained.WrittenAt.After(in.madeAt) {
+	if in.holds(&known) || (forgotten || overwritten) && !in.isTooNew(retained.WrittenAt) {
 		in.Files = append(in.Files, in.copyOf(in.describe(&known), retained))
 	}
 }

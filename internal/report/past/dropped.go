@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strconv"
@@ -20,23 +21,31 @@ import (
 
 // droppedColumns are those that the asked version has lost. With column mapping, DROP COLUMN rewrites no file.
 type droppedColumns struct {
-	asked *delta.Snapshot
+	asked int64
 	// kept are the columns of the asked version, and current those of the commit being read, which is after base.
 	kept, current map[string]string
 	base          int64
 	// names has those that the log still shows. Only a file written before lastIn can have any.
 	names  map[string]bool
 	lastIn int64
+	// gone are the stored names of all that were dropped by the asked version, and restored those that are back.
+	gone     map[string]bool
+	restored map[string]restoredColumn
+}
+
+type restoredColumn struct {
+	name    string
+	version int64
 }
 
 // readColumns learns the schema at the start of the log, and whether columns were dropped before that.
 func (in *inquiry) readColumns(ctx context.Context) error {
 	d, log, asked := &in.dropped, in.root.Log(), in.then.Position.Version
-	if d.base, d.lastIn = None, None; !mapsColumns(in.then.Metadata) {
-		return nil
+	*d = droppedColumns{
+		asked: asked, kept: schemaOf(in.then.Metadata).columns(), base: None, lastIn: None,
+		names: map[string]bool{}, gone: map[string]bool{}, restored: map[string]restoredColumn{},
 	}
-	d.asked, d.kept, d.names = in.then, schemaOf(in.then.Metadata).columns(), map[string]bool{}
-	if in.firstCommit > 0 {
+	if in.firstCommit > 0 && mapsColumns(in.then.Metadata) {
 		first, err := log.FirstReadable(ctx, in.firstCommit-1, asked)
 		if err != nil {
 			return err
@@ -49,7 +58,7 @@ func (in *inquiry) readColumns(ctx context.Context) error {
 			return err
 		}
 	}
-	if hasLostColumns(in.then.Metadata) {
+	if mapsColumns(in.then.Metadata) && hasLostColumns(in.then.Metadata) {
 		d.lastIn = d.base + 1
 	}
 	return nil
@@ -57,18 +66,60 @@ func (in *inquiry) readColumns(ctx context.Context) error {
 
 func (d *droppedColumns) note(commit *delta.Commit) {
 	version := commit.Position.Version
-	if d.asked == nil || commit.Metadata == nil || version <= d.base || version > d.asked.Position.Version {
+	if commit.Metadata == nil || version <= d.base {
 		return
 	}
-	for stored, name := range d.current {
+	before, after := d.current, schemaOf(commit.Metadata).columns()
+	d.current = after
+	for stored, name := range after {
+		if _, had := before[stored]; !had && d.gone[stored] && putsBack(commit) {
+			d.restored[stored] = restoredColumn{name, version}
+		}
+	}
+	if version > d.asked {
+		return
+	}
+	for stored, name := range before {
 		if _, kept := d.kept[stored]; !kept {
 			d.names[name], d.lastIn = true, version
 		}
+		if _, stays := after[stored]; !stays {
+			d.gone[stored] = d.gone[stored] || !putsBack(commit)
+			delete(d.restored, stored)
+		}
 	}
-	d.current = schemaOf(commit.Metadata).columns()
+}
+
+func putsBack(commit *delta.Commit) bool {
+	return commit.Operation == restoreOperation || commit.Operation == cloneOperation
 }
 
 func (d *droppedColumns) mayBeIn(file trail) bool { return file.writtenIn < d.lastIn }
+
+// doubtRestoredColumns is for a RESTORE to before a DROP COLUMN.
+func (in *inquiry) doubtRestoredColumns(context.Context) error {
+	byVersion := map[int64][]string{}
+	for _, column := range in.dropped.restored {
+		byVersion[column.version] = append(byVersion[column.version], column.name)
+	}
+	for _, version := range slices.Sorted(maps.Keys(byVersion)) {
+		if slices.Contains(in.accepted, version) {
+			in.AcceptedRestores = append(in.AcceptedRestores, version)
+			continue
+		}
+		in.Doubts = append(in.Doubts, fmt.Sprintf("Version %d brought back the dropped column %s; drop it again and ask about the latest version, "+
+			"or if you meant it to come back, add --accept-restore %[1]d", version, quoted(slices.Values(byVersion[version]))))
+	}
+	return nil
+}
+
+func quoted(names iter.Seq[string]) string {
+	sorted := slices.Sorted(names)
+	for i, name := range sorted {
+		sorted[i] = strconv.Quote(name)
+	}
+	return strings.Join(sorted, ", ")
+}
 
 // searchColumns doubts the erasure if a live file still has a dropped column. It asks the files'
 // footers, as REORG does, since a file that never had the column is not rewritten.
@@ -87,11 +138,7 @@ func (in *inquiry) searchColumns(ctx context.Context) error {
 	if found == nil || ctx.Err() != nil {
 		return ctx.Err()
 	}
-	var quoted []string
-	for _, name := range slices.Sorted(maps.Keys(in.dropped.names)) {
-		quoted = append(quoted, strconv.Quote(name))
-	}
-	columns := cmp.Or(strings.Join(quoted, ", "), "a column that the log no longer names")
+	columns := cmp.Or(quoted(maps.Keys(in.dropped.names)), "a column that the log no longer names")
 	in.Doubts = append(in.Doubts, fmt.Sprintf("DROP COLUMN only hid %s, and live files may still hold the values: %v; %s", columns, found, in.purge()))
 	return nil
 }

@@ -57,6 +57,20 @@ func TestADroppedColumnIsNotErasedUntilItsFilesAreRewritten(t *testing.T) {
 	want(t, "erased, though REORG left a file that never had the column", s.afterVacuum(4, "").Erased, true)
 }
 
+func TestADroppedColumnThatIsRestoredIsNotErased(t *testing.T) {
+	r, _ := rig.InMemory(t)
+	s := newScene(t, r)
+	s.setColumns("CREATE TABLE", 2, 1, 2)
+	s.setColumns("DROP COLUMNS", 2, 1)
+	s.setColumns("RESTORE", 2, 1, 2)
+	for _, version := range []int64{1, 2} {
+		wantDoubt(t, s.ask(version, "", 0), `"c2"`, "--accept-restore 2")
+	}
+	want(t, "erased, once that is accepted", s.ask(2, "", 0, 2).Erased, true)
+	s.setColumns("DROP COLUMNS", 2, 1)
+	want(t, "erased, once it is dropped again", s.ask(3, "", 0).Erased, true)
+}
+
 // setColumns commits a schema with column mapping, in which column n is stored as col-n.
 func (s *scene) setColumns(operation string, highest int, ids ...int) {
 	var fields []string

@@ -29,6 +29,8 @@ type Erasure struct {
 	// Erased means that no data file holds them, and that there is no doubt. Summary is the answer in words.
 	Erased  bool
 	Summary string
+	// AcceptedRestores are the versions that put deleted data back, which the caller asked not to count.
+	AcceptedRestores []int64 `json:",omitzero"`
 	// ErasedBy is the earliest time by which waiting alone will do it. It is absent if waiting won't.
 	ErasedBy time.Time `json:",omitzero"`
 	// Outlook says why that is, if it lies in the table's mode or the account's settings.
@@ -69,20 +71,23 @@ type inquiry struct {
 	totals    schema.Totals
 	orders    *ledger.Orders
 	storage   *evidence.Storage
+	accepted  []int64
 
 	then *delta.Snapshot
 	// madeAt is when that version was committed, by the later of its clocks.
 	madeAt time.Time
+	// lastDeleteAt is likewise for the last commit up to it that may have deleted something.
+	lastDeleteAt time.Time
 	// log is all that is stored in the log's folder. Its commits run unbroken from firstCommit to then.
 	log         []blobstore.Blob
 	firstCommit int64
 	// namedIn has the data files that each commit names.
-	namedIn map[int64][]string
+	namedIn map[int64][]*trail
 	lineage *lineage
 	dropped droppedColumns
 	// predatingDrop are the live files that may have a dropped column.
 	predatingDrop []string
-	// bareFolders are the partition folders that have no data file.
+	// bareFolders are the partition folders that have no data file, and whether each has other files.
 	bareFolders map[string]bool
 	// respelled has the log's path of each file that Azure stores under another name.
 	respelled map[string]string
@@ -94,10 +99,13 @@ type inquiry struct {
 }
 
 // ReadErasure asks about the rows deleted up to version, in a table that has just been
-// relisted. It reads all that is left of the log.
-func ReadErasure(ctx context.Context, deps job.Deps, partition *ledger.Partition, version int64, progress job.Progress) (_ Erasure, err error) {
+// relisted. It reads all that is left of the log. Rows that an accepted version put back do not count.
+func ReadErasure(ctx context.Context, deps job.Deps, partition *ledger.Partition, version int64, progress job.Progress, accepted ...int64) (_ Erasure, err error) {
 	root := deps.Lake.Root(partition.Table())
-	in := &inquiry{deps: deps, root: root, partition: partition, progress: progress, totals: partition.Totals(), storage: evidence.NewStorage(root, deps.Lake)}
+	in := &inquiry{
+		deps: deps, root: root, partition: partition, progress: progress, accepted: accepted,
+		totals: partition.Totals(), storage: evidence.NewStorage(root, deps.Lake),
+	}
 	in.Erasure = Erasure{Account: root.Table.Account, Table: root.Table.String(), Version: version, CheckedAt: deps.Now().UTC().Truncate(time.Second)}
 	if in.orders, err = deps.Ledger.Orders(ctx); err != nil {
 		return Erasure{}, err
@@ -105,7 +113,7 @@ func ReadErasure(ctx context.Context, deps job.Deps, partition *ledger.Partition
 	// What is live is searched before what is retained, so that a file deleted in between is seen at least once.
 	for _, step := range []func(context.Context) error{
 		in.readVersion, in.list, in.readColumns, in.readAudit, in.recallRestores, in.readCommits,
-		in.searchRows, in.searchColumns, in.searchOutside, in.searchLog, in.listFolders, in.searchRetained, in.noteLimits,
+		in.searchRows, in.doubtRestoredColumns, in.searchColumns, in.searchOutside, in.searchLog, in.listFolders, in.searchRetained, in.noteLimits,
 	} {
 		if err := step(ctx); err != nil {
 			return Erasure{}, err
@@ -143,7 +151,7 @@ func (in *inquiry) describe(f *classify.File) File {
 	said, _ := in.logged(f.Path)
 	file, known, deletion := File{Path: evidence.Shown(f.Path), Bytes: f.Bytes, MaskedRows: said.MaskedRows}, f.Logged, in.deletions[f.Path]
 	if f.Needed() {
-		file.MaskedRows = cmp.Or(file.MaskedRows, in.lineage.of(f.Path).hiddenRows())
+		file.MaskedRows = cmp.Or(file.MaskedRows, in.lineage.of(f.Path).maskedRows)
 		return file
 	}
 	known.Merge(classify.Tombstone(said))
@@ -173,7 +181,7 @@ func (in *inquiry) searchRows(ctx context.Context) error {
 			in.rows[file.Path] = row.File
 		case in.holds(file):
 			stored = append(stored, row)
-		case row.State == classify.Foreign:
+		case row.State == classify.Foreign && in.totals.Layout.Described(file.Path) == "": // not a checksum or an index
 			in.foreign++
 		}
 	}
@@ -194,6 +202,7 @@ func (in *inquiry) conclude() {
 	slices.SortFunc(in.Files, byPath)
 	slices.SortFunc(in.Deleted, byPath)
 	slices.SortFunc(in.LogFiles, byPath)
+	in.AcceptedRestores = slices.Compact(slices.Sorted(slices.Values(in.AcceptedRestores)))
 	in.Erased = len(in.Files)+len(in.Doubts) == 0
 	in.Summary = in.summary()
 	if len(in.Doubts) == 0 && !slices.ContainsFunc(in.Files, func(f File) bool { return f.ErasedBy.IsZero() }) {
@@ -208,6 +217,9 @@ func (e *Erasure) LeavesNoTrace() bool { return e.Erased && len(e.LogFiles)+len(
 
 func (e *Erasure) summary() string {
 	rows := fmt.Sprintf("The rows deleted from %s up to version %d", e.Table, e.Version)
+	if len(e.AcceptedRestores) > 0 {
+		rows += ", apart from what " + versionsText(e.AcceptedRestores) + " restored,"
+	}
 	var places []string
 	if len(e.LogFiles) > 0 {
 		places = append(places, "the statistics or partition values in "+format.Count(int64(len(e.LogFiles)), "log file"))
@@ -272,7 +284,11 @@ func (in *inquiry) listDeleted() {
 
 func (in *inquiry) noteLimits(ctx context.Context) error {
 	in.Limits = append(in.Limits,
-		"This cannot see copies elsewhere: backups, replicas, exports, deep clones, downstream tables, and files that no commit names and that are newer than this version")
+		"This cannot see copies elsewhere: backups, replicas, exports, deep clones, downstream tables, rows that were inserted again, "+
+			"and files that no commit names and that were written over a day after the last delete")
+	if namesPartition(maps.Keys(in.deletions)) || namesPartition(maps.Keys(in.rows)) {
+		in.Limits = append(in.Limits, "The ledger, its audit and this answer name deleted files, and so their partition values. The audit keeps them for AUDIT_RETENTION")
+	}
 	awaitsVacuum := func(f File) bool {
 		return !slices.Contains([]Obstacle{SoftDelete, Versioning, Restored, DeletionVector}, f.Obstacle)
 	}

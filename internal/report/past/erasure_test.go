@@ -33,11 +33,11 @@ func newScene(t *testing.T, r *rig.Rig) *scene {
 }
 
 // ask requires each file's obstacle, and how many days of waiting erase them all: 0 if none do.
-func (s *scene) ask(version int64, obstacles string, days int) past.Erasure {
+func (s *scene) ask(version int64, obstacles string, days int, accepted ...int64) past.Erasure {
 	s.t.Helper()
 	partition, err := s.engine.Relist(s.t.Context(), s.table.Table, nil)
 	s.Must(err)
-	erasure, err := past.ReadErasure(s.t.Context(), s.engine.Deps, partition, version, job.Silent)
+	erasure, err := past.ReadErasure(s.t.Context(), s.engine.Deps, partition, version, job.Silent, accepted...)
 	s.Must(err)
 	var got []string
 	for _, file := range erasure.Files {

@@ -35,7 +35,7 @@ const (
 // stillStored says what keeps a file, what would help, and whether waiting does.
 func (in *inquiry) stillStored(v *verdict.Verdict) File {
 	f, now, table := &v.File.File, in.deps.Now().UTC(), schema.ShellQuote(in.Table)
-	file, finding, trail := in.describe(f), v.Finding(), in.lineage.of(f.Path)
+	file, finding, undos := in.describe(f), v.Finding(), unsettled(in.lineage.of(f.Path).back)
 	file.Obstacle, file.Reason = Retention, finding.Reason
 	file.Remedy = fmt.Sprintf("wait until they are due; `deltaledger vacuum %s --retain 0 --no-retention-check` takes them now, and all time travel with them", table)
 	vacuum := fmt.Sprintf("run `deltaledger vacuum %s`", table)
@@ -56,9 +56,9 @@ func (in *inquiry) stillStored(v *verdict.Verdict) File {
 	}
 
 	switch blocker, limit := v.Find(classify.KeptByBlocker), v.Find(classify.KeptByLimit); {
-	case v.State == classify.Live && trail.restoredIn > 0:
-		file.Obstacle, file.Reason = Restored, fmt.Sprintf("version %d put deleted rows back, and the table shows them in this file", trail.restoredIn)
-		file.Remedy = "delete the rows again"
+	case v.State == classify.Live && len(undos) > 0:
+		file.Obstacle, file.Reason = Restored, fmt.Sprintf("version %d put deleted rows back, and the table may show them in this file", undos[0].version)
+		file.Remedy = undos[0].remedy()
 		return file
 	case v.State == classify.Live:
 		file.Obstacle, file.Reason = DeletionVector, fmt.Sprintf("a deletion vector only hides %s of it", format.Count(file.MaskedRows, "row"))

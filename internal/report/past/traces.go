@@ -6,13 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"maps"
+	"math"
 	"path"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
@@ -26,7 +29,7 @@ import (
 // list finds the log's files, where its commits begin, and the partition folders that have no data left.
 func (in *inquiry) list(ctx context.Context) error {
 	layout, listed := &in.totals.Layout, int64(0)
-	commits, occupied := map[int64]bool{}, map[string]bool{}
+	commits, withData, withOthers := map[int64]bool{}, map[string]bool{}, map[string]bool{}
 	in.bareFolders = map[string]bool{}
 	for page, err := range in.root.All(ctx) {
 		if err != nil {
@@ -40,17 +43,21 @@ func (in *inquiry) list(ctx context.Context) error {
 			case strings.HasPrefix(blob.Name, delta.LogFolder+"/"):
 				in.log = append(in.log, blob)
 				commits[version] = commits[version] || blob.Name == commitPath(version)
-			case layout.Hidden(blob.Name):
-				notePartitions(in.bareFolders, blob.Name)
+			case layout.Hidden(blob.Name) || !layout.CouldHaveWritten(blob.Name):
+				notePartitions(withOthers, blob.Name)
 			default:
-				notePartitions(occupied, blob.Name)
+				notePartitions(withData, blob.Name)
 			}
 		}
 		listed += int64(len(page.Blobs))
 		in.progress("listing", listed, 0)
 	}
+	for folder := range in.bareFolders {
+		in.bareFolders[folder] = false
+	}
+	maps.Copy(in.bareFolders, withOthers)
 	maps.DeleteFunc(in.bareFolders, func(folder string, _ bool) bool {
-		return occupied[folder] || !layout.Owns(folder) || layout.Hidden(folder)
+		return withData[folder] || !layout.Owns(folder) || layout.Hidden(folder)
 	})
 	for in.firstCommit = in.then.Position.Version + 1; commits[in.firstCommit-1]; {
 		in.firstCommit--
@@ -67,15 +74,24 @@ func notePartitions(folders map[string]bool, name string) {
 	}
 }
 
+func namesPartition(paths iter.Seq[string]) bool {
+	for name := range paths {
+		if strings.Contains(path.Dir(name), "=") {
+			return true
+		}
+	}
+	return false
+}
+
 // concerns is [inquiry.holds] for a file that the log names, stored or not.
 func (in *inquiry) concerns(name string) bool {
 	said, _ := in.logged(name)
 	trail := in.lineage.of(name)
 	if said.Live() {
 		removedSince := !trail.live && in.lineage.names(name)
-		return trail.holds || masked(said) || removedSince && in.dropped.mayBeIn(trail)
+		return trail.holds() || stillMasked(said, trail) || removedSince && in.dropped.mayBeIn(trail)
 	}
-	return trail.holds || !trail.later
+	return trail.holds() || !trail.later
 }
 
 // listFolders leaves out those that only a later delete emptied.
@@ -89,14 +105,17 @@ func (in *inquiry) listFolders(context.Context) error {
 			notePartitions(inUse, said.Path)
 		}
 	}
-	remedy := "delete the folders by hand"
-	if in.protection.Hierarchical {
-		remedy = fmt.Sprintf("run `deltaledger vacuum %s --folders`, or delete the folders by hand", schema.ShellQuote(in.Table))
-	}
 	for _, folder := range slices.Sorted(maps.Keys(in.bareFolders)) {
-		if !inUse[folder] {
-			in.EmptyFolders = append(in.EmptyFolders, File{Path: folder, Obstacle: EmptyFolder, Reason: "its name is a partition value that no row has now", Remedy: remedy})
+		if inUse[strings.TrimPrefix(folder, "_change_data/")] {
+			continue
 		}
+		file := File{Path: folder, Obstacle: EmptyFolder, Reason: "its name is a partition value that no row has now", Remedy: "delete the folders by hand"}
+		if hasOtherFiles := in.bareFolders[folder]; hasOtherFiles {
+			file.Remedy = "they hold files that are not the table's data, so look at those and delete the folders by hand"
+		} else if in.protection.Hierarchical {
+			file.Remedy = fmt.Sprintf("run `deltaledger vacuum %s --folders`, or delete the folders by hand", schema.ShellQuote(in.Table))
+		}
+		in.EmptyFolders = append(in.EmptyFolders, file)
 	}
 	return nil
 }
@@ -114,7 +133,7 @@ func mayHoldActions(name string) bool {
 func (in *inquiry) searchLog(ctx context.Context) error {
 	log, reasons := in.root.Log(), make([]string, len(in.log))
 	reads, reading := errgroup.WithContext(ctx)
-	reads.SetLimit(parallelLogFiles)
+	room := semaphore.NewWeighted(parallelLogBytes)
 	for i, blob := range in.log {
 		_, version, numbered := delta.SplitLogPath(blob.Name)
 		tooNew := numbered && version > in.totals.Delta.Version()
@@ -123,7 +142,12 @@ func (in *inquiry) searchLog(ctx context.Context) error {
 			continue
 		}
 		in.progress("searching the log for values", int64(i), int64(len(in.log)))
+		weight := min(max(blob.Bytes, parallelLogBytes/mostLogReads), parallelLogBytes/leastLogReads)
+		if room.Acquire(reading, weight) != nil {
+			break
+		}
 		reads.Go(func() error {
+			defer room.Release(weight)
 			file := delta.Object{Name: strings.TrimPrefix(blob.Name, delta.LogFolder+"/"), Size: blob.Bytes, ETag: blob.ETag}
 			switch holds, err := log.HoldsValues(reading, file, in.concerns); {
 			case isRefusal(err), errors.Is(err, delta.ErrChanged):
@@ -131,12 +155,12 @@ func (in *inquiry) searchLog(ctx context.Context) error {
 			case err != nil && !errors.Is(err, fs.ErrNotExist):
 				return err
 			case holds:
-				reasons[i] = "it has their file's statistics or partition values, or the delete's predicate"
+				reasons[i] = "it has statistics, partition values or the predicate"
 			}
 			return nil
 		})
 	}
-	if err := reads.Wait(); err != nil {
+	if err := cmp.Or(reads.Wait(), ctx.Err()); err != nil {
 		return err
 	}
 	var found []blobstore.Blob
@@ -149,13 +173,16 @@ func (in *inquiry) searchLog(ctx context.Context) error {
 	return in.dateLogFiles(ctx, found)
 }
 
-// parallelLogFiles is low, since each may be a large checkpoint.
-const parallelLogFiles = 8
+// Many small log files are read at once, and few large ones.
+const (
+	parallelLogBytes            = 64 << 20
+	leastLogReads, mostLogReads = 4, 64
+)
 
 // namesNoneConcerned reports whether a commit has been read, and names no file that is concerned.
 func (in *inquiry) namesNoneConcerned(version int64) bool {
-	names, read := in.namedIn[version]
-	return read && !slices.ContainsFunc(names, in.concerns)
+	named, read := in.namedIn[version]
+	return read && !slices.ContainsFunc(named, func(t *trail) bool { return in.concerns(t.path) })
 }
 
 // dateLogFiles says of each when log clean-up may take it, and what it takes to get there.
@@ -175,7 +202,7 @@ func (in *inquiry) dateLogFiles(ctx context.Context, blobs []blobstore.Blob) err
 		dueAt, awaitsCheckpoint := forecast.DueAt(blob)
 		in.LogFiles[i].EligibleAt, last, needsCheckpoint = dueAt, classify.Latest(last, dueAt), needsCheckpoint || awaitsCheckpoint
 	}
-	remedy := in.logRemedy(last, needsCheckpoint)
+	remedy := in.logRemedy(rules, last, needsCheckpoint)
 	for i := range in.LogFiles {
 		if file := &in.LogFiles[i]; file.EligibleAt.IsZero() {
 			file.Remedy = cmp.Or(rules.Forbidden, "delete them by hand, since log clean-up does not know such files")
@@ -187,7 +214,7 @@ func (in *inquiry) dateLogFiles(ctx context.Context, blobs []blobstore.Blob) err
 }
 
 // logRemedy is for log files of which the last may go at that time.
-func (in *inquiry) logRemedy(last time.Time, needsCheckpoint bool) string {
+func (in *inquiry) logRemedy(rules cleanup.Rules, last time.Time, needsCheckpoint bool) string {
 	var steps []string
 	if len(in.orders.On(in.root.Table, in.CheckedAt)) > 0 {
 		steps = append(steps, "end any hold or pin that keeps the log")
@@ -196,7 +223,12 @@ func (in *inquiry) logRemedy(last time.Time, needsCheckpoint bool) string {
 		steps = append(steps, "have the table's engine commit and write a checkpoint")
 	}
 	if last.After(in.CheckedAt) {
-		steps = append(steps, "wait until "+last.Format(time.DateOnly)+" (or shorten delta.logRetentionDuration)")
+		wait := "wait until " + last.Format(time.DateOnly)
+		// The log stays for as long as the data files do, whatever its own retention.
+		if days := math.Ceil(in.totals.Periods().Retention.Hours() / 24); rules.Retention.Hours() > days*24 {
+			wait += " (or less, after `" + in.root.Table.SetProperty("delta.logRetentionDuration", fmt.Sprintf("interval %.0f days", days)) + "`)"
+		}
+		steps = append(steps, wait)
 	}
 	return strings.Join(append(steps, fmt.Sprintf("run `deltaledger vacuum %s --logs`", schema.ShellQuote(in.Table))), ", then ")
 }

@@ -75,3 +75,31 @@ func TestADeletedLogFileCountsWhileSoftDeleteKeepsIt(t *testing.T) {
 	s.table.CleanLog(1)
 	want(t, "the log files", shortNames(s.ask(1, "", 0).LogFiles), "0.json")
 }
+
+func TestAPartitionValueShowsInABarePathAndBesideOtherFiles(t *testing.T) {
+	r, _ := rig.InMemory(t)
+	s := newScene(t, r)
+	s.table.Write("who=ann/a.parquet", "who=bob/b.parquet")
+	s.table.Remove("who=ann/a.parquet")
+	s.table.Put("who=ann/notes.txt", "_change_data/who=bob/_SUCCESS")
+	erasure := s.afterVacuum(1, "")
+	want(t, "the traces", shortNames(erasure.LogFiles)+" "+shortNames(erasure.EmptyFolders), "0.json 1.json who=ann")
+}
+
+func TestAnEmptyFolderThatWeDeletedHoldsNoRows(t *testing.T) {
+	r, _ := rig.OnRetainingAccount(t, rig.AccountKind{Hierarchical: true, SoftDeleteDays: 3})
+	s := newScene(t, r)
+	s.table.Write("who=ann/a.parquet", "who=bob/b.parquet")
+	s.table.Remove("who=ann/a.parquet")
+	var options vacuum.Options
+	options.Delete, options.Folders = true, true
+	for range 2 { // the file, and then the folder
+		s.Skip(8 * rig.Day)
+		_, err := s.engine.Vacuum(t.Context(), s.table.Table, engine.Request{Options: options})
+		s.Must(err)
+	}
+	folders := s.ask(1, "", 0).EmptyFolders
+	if len(folders) != 1 || folders[0].Obstacle != past.SoftDelete {
+		t.Errorf("the folders are %+v", folders)
+	}
+}

@@ -224,7 +224,7 @@ func (s *search) walk(ctx context.Context) error {
 // join adds a part to its commit.
 func join(whole, part *delta.Commit) {
 	whole.Position, whole.Time, whole.Modified = part.Position, part.Time, part.Modified
-	whole.Operation, whole.OnlyUpserts = part.Operation, part.OnlyUpserts
+	whole.Operation, whole.OnlyUpserts, whole.Predicate = part.Operation, part.OnlyUpserts, part.Predicate
 	whole.Adds, whole.Removes = append(whole.Adds, part.Adds...), append(whole.Removes, part.Removes...)
 	if whole.ChangeData = append(whole.ChangeData, part.ChangeData...); part.Metadata != nil {
 		whole.Metadata = part.Metadata
