@@ -23,4 +23,4 @@ conformance:
 
 bench:
 	go test ./internal/dev/bench -run Workload -full -v -timeout 1h -bench . -benchtime 21x
-	go run ./internal/dev/bench -python "$$(.ci/tool deltalake)/python"
+	go run ./internal/dev/bench -python "$$(.ci/tool delta-rs)/python" -kernel "$$(.ci/tool kernel)"

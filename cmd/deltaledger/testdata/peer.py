@@ -9,10 +9,12 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable, write_deltalake
 
 verb, target, endpoint, key = sys.argv[1:]
+# Unless it is told of the emulator, delta-rs lists with startFrom, which Azurite ignores.
+os.environ["AZURITE_BLOB_STORAGE_URL"] = endpoint.rsplit("/", 1)[0]
 storage = {
+    "azure_storage_use_emulator": "true",
     "azure_storage_account_name": "devstoreaccount1",
     "azure_storage_account_key": key,
-    "azure_storage_endpoint": endpoint,
     "allow_http": "true",
 }
 REGIONS = ["plain", "a b", "50%", "a+b", "10:00", "żółć"]
@@ -26,12 +28,12 @@ def write(first, mode):
     ids = range(first, first + 60)
     rows = pa.table({"id": list(ids), "region": [REGIONS[i % len(REGIONS)] for i in ids]})
     properties = {"delta.deletedFileRetentionDuration": "interval 0 seconds"} if first == 0 else None
-    write_deltalake(target, rows, partition_by=["region"], mode=mode, configuration=properties, storage_options=storage, engine="rust")
+    write_deltalake(target, rows, partition_by=["region"], mode=mode, configuration=properties, storage_options=storage)
 
 
 def describe():
     t = table()
-    sizes = t.get_add_actions().column("size_bytes").to_pylist()
+    sizes = pa.table(t.get_add_actions()).column("size_bytes").to_pylist()
     rows = sorted(f"{row['id']} {row['region']}" for row in t.to_pyarrow_table().to_pylist())
     return {"Version": t.version(), "Files": len(sizes), "Bytes": sum(sizes), "Rows": rows}
 

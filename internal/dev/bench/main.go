@@ -30,11 +30,12 @@ func (fatal) Fatalf(format string, args ...any) {
 
 func main() {
 	var t fatal
-	only := flag.String("only", "start,scan,served,lake,inspect,requests,scale,three,kill,plan,log", "the parts to run")
+	only := flag.String("only", "start,scan,served,lake,inspect,kernel,requests,scale,three,kill,plan,log", "the parts to run")
 	files := flag.Int("files", 1_000_000, "the size of the largest table")
 	profiles := flag.String("profiles", "", "a folder for the CPU profiles of the part scale")
 	logs := flag.String("logs", "", "a folder that keeps the logs of the part inspect from run to run")
 	python := flag.String("python", "python", "an interpreter that has deltalake and pyarrow")
+	kernel := flag.String("kernel", "", "the folder that .ci/tool kernel prints")
 	built := flag.String("binary", "", "a deltaledger to measure, in place of a new build")
 	if flag.Parse(); flag.Arg(0) == workerMode {
 		work(t, flag.Arg(1))
@@ -59,7 +60,13 @@ func main() {
 		case "start":
 			reportStart(t, binary(), dir)
 		case "inspect":
-			reportInspect(t, binary(), *python, cmp.Or(*logs, dir))
+			reportInspect(t, binary(), *python, cmp.Or(*logs, dir), deltaRs(*python), 5)
+		case "kernel":
+			if *kernel == "" {
+				fmt.Println("Delta Kernel is left out: -kernel is not given")
+				continue
+			}
+			reportInspect(t, binary(), *python, cmp.Or(*logs, dir), deltaKernel(*kernel), 3)
 		case "scan":
 			reportScan(t, binary(), *python, dir)
 		case "served":

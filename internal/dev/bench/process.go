@@ -2,27 +2,21 @@ package main
 
 import (
 	"cmp"
-	_ "embed"
 	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/dev/azurite"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 )
-
-//go:embed logs.py
-var writeLogs string
 
 func must(t rig.T, err error) {
 	if err != nil {
@@ -71,7 +65,8 @@ func timedInto(t rig.T, output io.Writer, dir string, command ...string) cost {
 		t.Fatalf("%v: %v: %s", command, err, &report)
 	}
 	seconds := time.Since(began).Seconds()
-	kilobytes, err := strconv.ParseFloat(strings.TrimSpace(report.String()), 64)
+	words := strings.Fields(report.String()) // the command's own warnings come first
+	kilobytes, err := strconv.ParseFloat(words[len(words)-1], 64)
 	must(t, err)
 	return cost{seconds, (run.ProcessState.UserTime() + run.ProcessState.SystemTime()).Seconds(), kilobytes * 1024 / 1e6}
 }
@@ -94,38 +89,6 @@ func (c cost) String() string {
 	return fmt.Sprintf("%.3f s (%.2f s of CPU), %.0f MB", c.seconds, c.cpuSeconds, c.megabytes)
 }
 
-// reportInspect runs inspect and delta-rs by turns, so that each pair meets the same load.
-func reportInspect(t rig.T, binary, python, dir string) {
-	const runs = 5
-	if _, err := os.Stat(filepath.Join(dir, "checkpoint")); err != nil {
-		if output, err := exec.Command(python, "-c", writeLogs, dir).CombinedOutput(); err != nil {
-			t.Fatalf("write the logs: %v: %s", err, output)
-		}
-		syscall.Sync() // or the first runs compete with writing the logs to disk
-	}
-	var starts []cost
-	for range runs {
-		starts = append(starts, timed(t, dir, python, "-c", "import deltalake"))
-	}
-	start := medianCost(starts)
-	fmt.Printf("The peer's interpreter and import take %v. That time is subtracted, and that memory is not\n", start)
-	for _, log := range []string{"checkpoint", "commits"} {
-		table := filepath.Join(dir, log)
-		var ours, peers []cost
-		var faster, thriftier, smaller []float64
-		for range runs {
-			own := warmed(t, dir, binary, "inspect", table, "--json")
-			peer := warmed(t, dir, python, "-c", "import deltalake, sys; deltalake.DeltaTable(sys.argv[1])", table)
-			peer.seconds, peer.cpuSeconds = peer.seconds-start.seconds, peer.cpuSeconds-start.cpuSeconds
-			ours, peers = append(ours, own), append(peers, peer)
-			faster, smaller = append(faster, peer.seconds/own.seconds), append(smaller, peer.megabytes/own.megabytes)
-			thriftier = append(thriftier, peer.cpuSeconds/own.cpuSeconds)
-		}
-		fmt.Printf("  %-10s inspect %v; delta-rs %v (medians of %d)\n", log, medianCost(ours), medianCost(peers), runs)
-		fmt.Printf("  %-10s median pair: %.1f times as fast in 1/%.1f of the CPU time and 1/%.1f of the memory; worst: %.1f times in 1/%.1f and 1/%.1f; load %s\n",
-			"", median(faster), median(thriftier), median(smaller), slices.Min(faster), slices.Min(thriftier), slices.Min(smaller), load(t))
-	}
-}
 
 func reportStart(t rig.T, binary, dir string) {
 	storage, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
