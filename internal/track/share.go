@@ -17,7 +17,10 @@ import (
 type share struct {
 	end      int            // the first bucket that it does not cover
 	evidence *evidence.Logs // nil without a readable log
-	live     [bucketCount][]string
+	// live counts the files that the current version needs. Their paths take more
+	// memory than the snapshot, so livePaths is made only if the listing lacks one.
+	live      [bucketCount]int
+	livePaths *[bucketCount][]string
 }
 
 // shareFiles halves with each job that died in this scan, in case memory was the cause.
@@ -55,8 +58,7 @@ func (s *fullScan) readShare(ctx context.Context, first int) (*share, error) {
 	}
 	for file := range snapshot.Files() {
 		if file.Live() {
-			bucket := ledger.BucketOf(file.Path)
-			sh.live[bucket] = append(sh.live[bucket], file.Path)
+			sh.live[ledger.BucketOf(file.Path)]++
 		}
 	}
 	sh.evidence = evidence.NewLogs(evidence.SourcesOf(s.Deps, s.Partition, s.Orders), snapshot, interest)
@@ -82,8 +84,34 @@ func (s *fullScan) itemsOf(ctx context.Context, bucket int, sh *share) (sorted [
 	for _, block := range s.buckets.blocks[bucket] {
 		unpack(block, items)
 	}
-	for _, path := range sh.live[bucket] { // each needs a row, even if storage lacks it
+	sh.addUnlisted(bucket, items)
+	return slices.SortedFunc(maps.Values(items), func(a, b *item) int { return cmp.Compare(a.key, b.key) }), chunks, nil
+}
+
+// addUnlisted adds the bucket's live files that storage lacks, since each needs a row.
+func (sh *share) addUnlisted(bucket int, items map[string]*item) {
+	unlisted := sh.live[bucket]
+	for _, it := range items {
+		if unlisted == 0 {
+			break
+		}
+		if file, _ := sh.evidence.Snapshot.File(it.path); it.path != "" && file.Live() {
+			unlisted--
+		}
+	}
+	if unlisted == 0 {
+		return
+	}
+	if sh.livePaths == nil {
+		sh.livePaths = new([bucketCount][]string)
+		for file := range sh.evidence.Snapshot.Files() {
+			if file.Live() {
+				paths := &sh.livePaths[ledger.BucketOf(file.Path)]
+				*paths = append(*paths, file.Path)
+			}
+		}
+	}
+	for _, path := range sh.livePaths[bucket] {
 		merge(items, &item{path: path})
 	}
-	return slices.SortedFunc(maps.Values(items), func(a, b *item) int { return cmp.Compare(a.key, b.key) }), chunks, nil
 }
