@@ -35,6 +35,8 @@ type Query struct {
 	OldestAt time.Time
 	// More, if given, reports whether there is time to look further in a long log.
 	More func() bool
+	// OnlyCount ends the look soon after the expired commits. A gap far beyond them then shows only when a vacuum looks.
+	OnlyCount bool
 	// SkipSidecars leaves them out of the count, and so reads no checkpoint.
 	SkipSidecars bool
 }
@@ -63,6 +65,9 @@ type Log struct {
 
 // leastPages are listed however little time there is, so that every look finds work that is worth it.
 const leastPages = 40
+
+// leastPagesToCount are listed for a count, which is therefore exact for all but a long log.
+const leastPagesToCount = 8
 
 // FindLog finds the newest checkpoint at which the log may begin. It goes by names and times, and opens no commit.
 func FindLog(ctx context.Context, root blobstore.Root, q Query) (*Log, error) {
@@ -122,7 +127,8 @@ func (l *Log) list(ctx context.Context, q *Query) error {
 	pages, skipped := 0, false
 	skip := func() bool {
 		freesCommits := len(l.found) > 0 && min(l.found[len(l.found)-1].version, l.classicBound()) > max(l.first, q.ProtectedBefore-1)
-		l.Partial = freesCommits && pages >= leastPages && q.More != nil && !q.More()
+		counted := q.OnlyCount && l.ended() && pages >= leastPagesToCount
+		l.Partial = freesCommits && (counted || pages >= leastPages && q.More != nil && !q.More())
 		skipped = l.Partial || l.ended() && !freesCommits
 		return skipped
 	}

@@ -6,15 +6,28 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/cleanup"
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
-// FindExpiredLog finds the log files that have expired, and that neither the ledger nor a pin or a
-// stream needs. OldestAt, which may be zero, is when the oldest commit or checkpoint was written.
-func (e *Logs) FindExpiredLog(ctx context.Context, oldestAt time.Time) (*cleanup.Log, error) {
-	query := cleanup.Query{Rules: cleanup.RulesOf(e.Snapshot.Metadata), Periods: e.Periods, Now: e.At, OldestAt: oldestAt, More: e.More}
-	if !e.pinsRead && !oldestAt.After(query.Cutoff(e.Periods.Retention, e.At)) {
+// FindExpiredLog finds the log files that have expired, and that neither the ledger nor a pin or a stream needs.
+func (e *Logs) FindExpiredLog(ctx context.Context) (*cleanup.Log, error) {
+	return e.findExpiredLog(ctx, cleanup.Query{})
+}
+
+// CountExpiredLog counts them for a table's row. OldestAt, which may be zero, is when the oldest commit or checkpoint was written.
+func (e *Logs) CountExpiredLog(ctx context.Context, oldestAt time.Time) (classify.Count, error) {
+	log, err := e.findExpiredLog(ctx, cleanup.Query{OldestAt: oldestAt, OnlyCount: true})
+	if err != nil {
+		return classify.Count{}, err
+	}
+	return log.Expired(), nil
+}
+
+func (e *Logs) findExpiredLog(ctx context.Context, query cleanup.Query) (*cleanup.Log, error) {
+	query.Rules, query.Periods, query.Now, query.More = cleanup.RulesOf(e.Snapshot.Metadata), e.Periods, e.At, e.More
+	if !e.pinsRead && !query.OldestAt.After(query.Cutoff(e.Periods.Retention, e.At)) {
 		if err := e.readPins(ctx); err != nil {
 			return nil, err
 		}

@@ -10,17 +10,16 @@ import (
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/classify"
-	"github.com/deltaledger/deltaledger/internal/cleanup"
 	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
-// stepFiles is how many files a full scan compares at once. It saves its place after
-// each step that changed a row, and after stepsPerSave that did not.
+// stepFiles is how many files a full scan compares at once. After a kill it
+// compares up to stepsPerSave of them again.
 const (
 	stepFiles    = 5000
-	stepsPerSave = 10
+	stepsPerSave = 20
 )
 
 // pair is one file as the scan found it and as the ledger has it. Either may lack it.
@@ -105,13 +104,13 @@ func (s *fullScan) compare(ctx context.Context) (done bool, err error) {
 
 func (c *comparison) finish(ctx context.Context) (err error) {
 	t, now := c.Partition.Totals(), c.Now().UTC()
-	risk, log := schema.Warning{Code: schema.PinAtRisk}, new(cleanup.Log)
+	risk, expiredLog := schema.Warning{Code: schema.PinAtRisk}, classify.Count{}
 	if logs := c.share.evidence; logs != nil {
 		if risk, err = logs.Pins().Risk(ctx, c.Root, t.Delta, now); err != nil {
 			return err
 		}
 		logs.More = c.More
-		if log, err = logs.FindExpiredLog(ctx, c.gathered.Seen.OldestLogAt); err != nil {
+		if expiredLog, err = logs.CountExpiredLog(ctx, c.gathered.Seen.OldestLogAt); err != nil {
 			return err
 		}
 	}
@@ -121,7 +120,7 @@ func (c *comparison) finish(ctx context.Context) (err error) {
 	return c.Partition.Update(ctx, func(t *schema.Totals) {
 		progress := c.progress
 		progress.Gathered = c.gathered
-		t.FinishFullScan(now, progress, log.Expired())
+		t.FinishFullScan(now, progress, expiredLog)
 		t.Warn(risk)
 	})
 }
@@ -188,8 +187,8 @@ func (c *comparison) apply(ctx context.Context) (err error) {
 	p := &c.progress
 	p.Through, p.Loaded, p.Recount, p.Findings = c.through, c.loaded, p.Recount.Plus(batch.Sum()), p.Findings.With(schema.FromFullScan, found...)
 	c.noteRepaired(&t, repaired)
-	quiet := len(c.pairs) == stepFiles && c.Partition.Totals().Sequence == t.Sequence
-	if c.pairs, c.unsaved = c.pairs[:0], c.unsaved+1; !t.FullScan.Saved || quiet && c.unsaved < stepsPerSave {
+	isFull := len(c.pairs) == stepFiles
+	if c.pairs, c.unsaved = c.pairs[:0], c.unsaved+1; !t.FullScan.Saved || isFull && c.unsaved < stepsPerSave {
 		return nil
 	}
 	c.unsaved = 0

@@ -37,7 +37,7 @@ func (r *run) cleanLog(ctx context.Context) error {
 		return err
 	}
 	gathered.Periods, gathered.More = r.periodsOfLog(), r.mayListMore
-	log, err := gathered.FindExpiredLog(ctx, time.Time{})
+	log, err := gathered.FindExpiredLog(ctx)
 	if err == nil {
 		err = log.Prove(ctx)
 	}

@@ -167,6 +167,7 @@ func TestWorkloadAdoptVacuumAndRelistAStream(t *testing.T) {
 		s.Skip(rig.Day)
 		relist := report(t, "its daily relist", h.timersJobs())
 		row := s.Row(s.table.Table)
+		atMost(t, "the relist", relist.busy, size(10*time.Second, 2*time.Minute))
 		atMost(t, "the relist's blob reads", relist.reads, size(100, 499))
 		atMost(t, "the time since the relist", s.Now().Sub(row.ListedAt), time.Minute)
 

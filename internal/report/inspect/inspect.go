@@ -195,10 +195,7 @@ func (in *inspection) gather(ctx context.Context, snapshot *delta.Snapshot) (err
 			t.Findings = t.Findings.With(schema.FromOthers, check.Blocker)
 		}
 	}
-	log, err := in.logs.FindExpiredLog(ctx, in.oldestLogAt)
-	if err == nil {
-		t.Clutter.ExpiredLog = log.Expired()
-	}
+	t.Clutter.ExpiredLog, err = in.logs.CountExpiredLog(ctx, in.oldestLogAt)
 	return err
 }
 
