@@ -32,7 +32,7 @@ func (l *Log) CheckpointFrom(ctx context.Context, from, latest int64) iter.Seq2[
 			return
 		}
 		last := Commit{Position: c.position(), Time: c.files[0].Modified, Modified: c.files[0].Modified}
-		for batch, err := range l.checkpointContent(ctx, c, false) {
+		for batch, err := range l.checkpointContent(ctx, c, readOptions{}) {
 			if err != nil {
 				yield(nil, err)
 				return
@@ -54,17 +54,23 @@ func (l *Log) CheckpointFrom(ctx context.Context, from, latest int64) iter.Seq2[
 // checkpointReader decodes the files of one checkpoint on all cores.
 type checkpointReader struct {
 	log *Log
+	readOptions
+	decoding chan struct{} // holds a token for each row group being decoded
+	decoded  chan *content
+}
+
+type readOptions struct {
 	// packUsual has the adds of usual files sent in blocks, and not as actions.
 	packUsual bool
-	decoding  chan struct{} // holds a token for each row group being decoded
-	decoded   chan *content
+	// everyColumn also looks for damage in those that only engines use, such as statistics.
+	everyColumn bool
 }
 
 // checkpointContent yields the rows of c and its sidecars, in batches and in no order.
-func (l *Log) checkpointContent(ctx context.Context, c checkpoint, packUsual bool) iter.Seq2[*content, error] {
+func (l *Log) checkpointContent(ctx context.Context, c checkpoint, options readOptions) iter.Seq2[*content, error] {
 	return func(yield func(*content, error) bool) {
 		ctx, cancel := context.WithCancel(ctx)
-		r := &checkpointReader{l, packUsual, make(chan struct{}, runtime.GOMAXPROCS(0)), make(chan *content, 8)}
+		r := &checkpointReader{l, options, make(chan struct{}, runtime.GOMAXPROCS(0)), make(chan *content, 8)}
 		var err error
 		go func() {
 			defer close(r.decoded)

@@ -3,9 +3,13 @@ package delta
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"net/url"
 	"path"
 	"runtime"
+	"strings"
 	"time"
 )
 
@@ -35,7 +39,7 @@ func (l *Log) ChecksumTime(ctx context.Context, version int64) (time.Time, error
 func (l *Log) VerifyCheckpoint(ctx context.Context, version int64, parts []Object) error {
 	var size Size
 	var found content
-	for batch, err := range l.checkpointContent(ctx, checkpoint{version, parts}, false) {
+	for batch, err := range l.checkpointContent(ctx, checkpoint{version, parts}, readOptions{everyColumn: true}) {
 		if err != nil {
 			return err
 		}
@@ -48,6 +52,22 @@ func (l *Log) VerifyCheckpoint(ctx context.Context, version int64, parts []Objec
 		return err
 	}
 	return l.Verify(ctx, version, size)
+}
+
+// checkPages has every page checked against its checksum and decompressed.
+func (cs *columns) checkPages() error {
+	for i := 0; i < len(cs.group.Columns) && cs.group.NumRows > 0; i++ {
+		pages := newPageReader(cs.file, cs.group, i)
+		pages.levelsOnly = true
+		err := pages.next()
+		for err == nil {
+			err = pages.next()
+		}
+		if !errors.Is(err, io.EOF) {
+			return fmt.Errorf("the column %.200q: %w", strings.Join(cs.group.Columns[i].MetaData.PathInSchema, "."), err)
+		}
+	}
+	return nil
 }
 
 // Sidecars returns the bare names of the sidecars that a checkpoint in one file names, and does not read them.

@@ -85,6 +85,11 @@ func (r *checkpointReader) decodeRowGroup(ctx context.Context, cols *columns, em
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if r.everyColumn {
+		if err := cols.checkPages(); err != nil {
+			return err
+		}
+	}
 	var decoded int64
 	for _, kind := range []string{"add", "remove"} {
 		rows, err := r.decodeFileActions(ctx, cols, kind, emit)

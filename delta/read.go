@@ -88,7 +88,7 @@ func (s *Snapshot) readCheckpoint(ctx context.Context, c checkpoint) error {
 		return nil
 	}
 	s.Position, s.Checkpoint = c.position(), c.files[0].Name
-	for batch, err := range s.log.checkpointContent(ctx, c, s.state.keep == nil) {
+	for batch, err := range s.log.checkpointContent(ctx, c, readOptions{packUsual: s.state.keep == nil}) {
 		if err != nil {
 			return err
 		}

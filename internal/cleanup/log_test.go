@@ -1,6 +1,8 @@
 package cleanup_test
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -11,6 +13,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/parquet-go/parquet-go"
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
@@ -77,6 +81,18 @@ func (l *sparkLog) remove(paths ...string) {
 	for _, path := range paths {
 		must(l.T, os.Remove(filepath.Join(l.dir, path)))
 	}
+}
+
+// damageStatistics flips the last byte of a checkpoint's column add.stats.
+func (l *sparkLog) damageStatistics(path string, days float64) {
+	content, err := os.ReadFile(filepath.Join(l.dir, path))
+	must(l.T, err)
+	file, err := parquet.OpenFile(bytes.NewReader(content), int64(len(content)))
+	must(l.T, err)
+	stats, _ := file.Schema().Lookup("add", "stats")
+	chunk := file.Metadata().RowGroups[0].Columns[stats.ColumnIndex].MetaData
+	content[cmp.Or(chunk.DictionaryPageOffset, chunk.DataPageOffset)+chunk.TotalCompressedSize-1] ^= 0xff
+	l.put(path, string(content), days)
 }
 
 // named returns the file that Spark wrote whose path begins so.
@@ -201,6 +217,10 @@ func TestSparksLogsAreCleanedByOurRule(t *testing.T) {
 		{title: "a truncated checkpoint", table: "classic", gone: "2.json", why: "cannot be read", damaged: true, change: func(l *sparkLog) {
 			l.expire(7)
 			l.put(name(6, "checkpoint.parquet"), "PAR1", 44)
+		}},
+		{title: "damage in a column that only engines use", table: "classic", gone: "2.json", why: "cannot be read", damaged: true, change: func(l *sparkLog) {
+			l.expire(7)
+			l.damageStatistics(name(6, "checkpoint.parquet"), 44)
 		}},
 		{title: "a truncated commit", table: "classic", gone: "2.json", why: "00006.json", damaged: true, change: func(l *sparkLog) {
 			l.expire(7)
