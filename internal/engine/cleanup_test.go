@@ -51,11 +51,11 @@ func (s *scene) cleanUp(options vacuum.Options) vacuum.Result {
 	return result
 }
 
-func (s *scene) audited(state classify.State, outcome schema.Outcome) (paths []string) {
+func (s *scene) auditedDeletes(state classify.State) (paths []string) {
 	partition, err := s.engine.Ledger.Open(s.t.Context(), s.table.Table)
 	s.Must(err)
 	for entry, err := range partition.Audit(s.t.Context(), "") {
-		if s.Must(err); entry.State == state && entry.Outcome == outcome {
+		if s.Must(err); entry.State == state && entry.Outcome == schema.Deleted {
 			paths = append(paths, entry.Path)
 		}
 	}
@@ -85,7 +85,7 @@ func TestTheAppCleansUpAnIdleLogOnlyWhenAskedAndMovesNoDate(t *testing.T) {
 	s.restart(cleaning)
 	s.pass(0.1)
 	want(t, "the log's start", s.logStart(), 4)
-	want(t, "audited log files", len(s.audited(classify.Log, schema.Deleted)), 5)
+	want(t, "audited log files", len(s.auditedDeletes(classify.Log)), 5)
 	s.rebuild(s.table)
 	s.pass(1)
 	after := s.CheckExact(s.table.Table)
@@ -170,7 +170,7 @@ func TestCleanupThatDeletesNothingDoesNotQueueItselfForEver(t *testing.T) {
 		}
 		tasks = append(tasks[1:], more...)
 	}
-	want(t, "deleted commits", len(s.audited(classify.Log, schema.Deleted)), 2)
+	want(t, "deleted commits", len(s.auditedDeletes(classify.Log)), 2)
 }
 
 func TestLogCleanupStopsForAHoldOrAChangeThatComesLate(t *testing.T) {
@@ -226,7 +226,7 @@ func TestCleanupCanBeKilledAtAnyRequest(t *testing.T) {
 		s.pass(0.1)
 		s.pass(1)
 		row := s.CheckExact(s.table.Table)
-		got := fmt.Sprint(row.Status, s.logStart(), row.ExpiredLogFiles, row.EmptyFolders, len(s.audited(classify.Log, schema.Deleted)), len(s.audited(classify.Folder, schema.Deleted)))
+		got := fmt.Sprint(row.Status, s.logStart(), row.ExpiredLogFiles, row.EmptyFolders, len(s.auditedDeletes(classify.Log)), len(s.auditedDeletes(classify.Folder)))
 		if want(t, fmt.Sprint("killed at request ", last, ", the end"), got, fmt.Sprint("ok", 4, 0, 0, 5, 4)); calls.Load() < int64(last) {
 			return
 		}
@@ -279,7 +279,7 @@ func TestEmptyFoldersGoOnceNothingNeedsThem(t *testing.T) {
 	s.Skip(5 * day)
 	s.cleanUp(vacuum.Options{Delete: true, Cleanup: folders})
 	want(t, "the folders after soft delete", left(), "t/d=2 t/d=4 t/d=5 t/d=5/_temporary t/d=6")
-	want(t, "folders in the audit", len(s.audited(classify.Folder, schema.Deleted)), 4)
+	want(t, "folders in the audit", len(s.auditedDeletes(classify.Folder)), 4)
 	want(t, "reclaimed files", s.CheckExact(s.table.Table).ReclaimedFiles, 1)
 }
 
