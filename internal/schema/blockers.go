@@ -160,7 +160,7 @@ func (t Totals) missingFiles() Blockers {
 	remedy := fmt.Sprintf("`deltaledger undelete %s` brings back what soft delete still has, and in Databricks `FSCK REPAIR TABLE %s;` gives up the rest",
 		ShellQuote(t.Table), address.Of(t.Account, t.Table).SQL())
 	if t.Account == "" { // a local folder
-		remedy = "`deltaledger inspect DIR --files` lists them"
+		remedy = "`deltaledger inspect " + ShellQuote(strings.TrimPrefix(t.Table, "file:")) + " --files` lists them"
 	}
 	return Blockers{{Code: MissingFiles, Reason: fmt.Sprintf("files that the current version needs are missing from storage (%d); %s", t.Missing.Files, remedy)}}
 }

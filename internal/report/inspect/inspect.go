@@ -54,6 +54,8 @@ type Report struct {
 	// Metadata is nil if the log is refused.
 	Metadata  *delta.Metadata `json:"-"`
 	Breakdown Breakdown       `json:"-"`
+	// OldestLogAt is when the oldest of the log's numbered files was written.
+	OldestLogAt time.Time `json:"-"`
 }
 
 // NoLedger is the note of every command that answers without the ledger.
@@ -108,7 +110,7 @@ func Table(ctx context.Context, root blobstore.Root, options Options) (report Re
 		return report, err
 	}
 	in.countUnneeded()
-	report.Breakdown = in.breakdown
+	report.Breakdown, report.OldestLogAt = in.breakdown, in.oldestLogAt
 	report.Row, report.References, report.Notes = ledger.Summarize(&in.totals, in.Now), outside.Registration(root.Table), append(in.notes, NoLedger)
 	if report.Refusal == delta.NoLog { // no version needs anything here
 		report.DriftKnown, report.DriftBytes = true, report.PhysicalBytes

@@ -1,8 +1,9 @@
 package scan
 
 import (
+	"fmt"
+	"math"
 	"net/url"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,11 +14,13 @@ import (
 	"github.com/deltaledger/deltaledger/internal/settings"
 )
 
-// argument names a folder for one of our commands.
+// argument names a folder for a command.
 func (s *scanner) argument(folder address.Table) string {
 	switch {
-	case s.local(): // which has no container, so one has to be filled in
-		return schema.ShellQuote(path.Join("CONTAINER", s.name(folder.Prefix())))
+	case s.local() && filepath.VolumeName(folder.Path) != "": // on Windows
+		return schema.ShellQuote(folder.Path)
+	case s.local():
+		return schema.ShellQuote("/" + folder.Path)
 	case len(s.Settings.Lake) > 1: // where a bare name may fit several accounts
 		return schema.ShellQuote(s.url(folder))
 	}
@@ -31,12 +34,22 @@ func (s *scanner) vacuumCommand(table *inspected, flags ...string) string {
 	return strings.Join(append([]string{"deltaledger vacuum", s.argument(s.at(table.prefix))}, flags...), " ")
 }
 
+// sparkVacuum is for a folder on this machine. Spark ignores RETAIN, so a what-if has to set the table's property.
+func (s *scanner) sparkVacuum(table *inspected) string {
+	at := s.at(table.prefix)
+	statement := "VACUUM " + at.SQL() + ";"
+	if s.Retain != nil {
+		return at.SetProperty("delta.deletedFileRetentionDuration", fmt.Sprintf("interval %.0f hours", math.Ceil(s.Retain.Hours()))) + " " + statement
+	}
+	return statement
+}
+
 // hint says how to use the vacuum commands, if that needs saying.
 func (s *scanner) hint(savings []Saving) string {
 	today := slices.DeleteFunc(slices.Clone(savings), func(saving Saving) bool { return saving.Kind.NeedsDecision() })
 	switch {
 	case s.local() && len(today) > 0:
-		return "deltaledger deletes only on Azure, so replace CONTAINER with this folder's place there"
+		return "On Azure, `deltaledger vacuum` takes today's savings itself. For a local folder, the commands are for Spark and delta-rs"
 	case len(today) < 2 || s.Retain != nil:
 		return ""
 	}
@@ -59,7 +72,7 @@ func (s *scanner) deleteCommand(table *inspected) string {
 	case filepath.VolumeName(at.Path) != "": // on Windows
 		return "Remove-Item -Recurse -LiteralPath '" + strings.ReplaceAll(at.Path, "'", "''") + "'"
 	}
-	return "rm -r " + schema.ShellQuote("/"+at.Path)
+	return "rm -r " + s.argument(at)
 }
 
 // url escapes the path, so that azcopy takes no character of it for a wildcard.

@@ -3,13 +3,10 @@ package scan
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/deltaledger/deltaledger/internal/evidence"
 	"github.com/deltaledger/deltaledger/internal/report/bill"
 	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/schema"
@@ -47,7 +44,7 @@ type Saving struct {
 
 	// Label is the table as people see it, and Why says what the bytes are.
 	Label, Why string `json:"-"`
-	// Check is what a person must make sure of before Command deletes a whole table.
+	// Check is what a person must make sure of first, where Command is not deltaledger's own.
 	Check, Command string `json:"-"`
 }
 
@@ -88,24 +85,53 @@ func (s *scanner) savingsOf(table *inspected, lake relations) (savings []Saving)
 		savings, rest = append(savings, saving), rest-bytes
 	}
 	if table.Status == schema.StatusOK { // or the commands would be refused
-		why := format.Files(table.ReclaimableFiles) + " past the retention"
-		if s.Retain != nil {
-			why += " that you gave, which limits time travel to " + format.Period(*s.Retain)
-		}
-		if s.Settings.Exclude.Match(s.at(table.prefix)) {
-			why += ". First take it out of VACUUM_EXCLUDE"
-		}
-		add(Saving{Kind: Vacuum, Why: why, Command: s.vacuumCommand(table)}, table.ReclaimableBytes)
+		add(s.vacuumSaving(table, lake), table.ReclaimableBytes)
 		add(Saving{
-			Kind: Retention, Why: "it keeps " + format.Period(table.ownRetention) + " of time travel. If 7 will do, run in Spark",
+			Kind: Retention, Why: "it keeps " + format.Period(table.ownRetention) + " of time travel. If 7 will do, run this in Spark, and then vacuum",
 			Command: s.at(table.prefix).SetProperty("delta.deletedFileRetentionDuration", "interval 7 days"),
 		}, table.breakdown.LongRetained.Bytes)
-		add(Saving{
-			Kind: Log, Why: format.Count(table.ExpiredLogFiles, "expired log file"), Command: s.vacuumCommand(table, "--logs"),
-		}, table.ExpiredLogBytes)
+		add(s.logSaving(table), table.ExpiredLogBytes)
 	}
 	add(s.abandoned(table, lake), rest)
 	return savings
+}
+
+func (s *scanner) vacuumSaving(table *inspected, lake relations) Saving {
+	saving := Saving{Kind: Vacuum, Why: format.Files(table.ReclaimableFiles) + " past the retention"}
+	if s.Retain != nil {
+		saving.Why += " that you gave, which limits time travel to " + format.Period(*s.Retain)
+	}
+	if !s.local() {
+		saving.Why, saving.Command = saving.Why+s.exclusion(table), s.vacuumCommand(table)
+		return saving
+	}
+	var checks []string
+	if table.ForeignFiles > 0 {
+		checks = append(checks, "Check what else Spark would delete, with `deltaledger inspect "+s.argument(s.at(table.prefix))+" --risks`")
+	}
+	if users := lake.usersOf(table); len(users) > 0 {
+		checks = append(checks, "Spark's VACUUM may break "+strings.Join(users, ", "))
+	}
+	saving.Check, saving.Command = strings.Join(checks, ". "), s.sparkVacuum(table)
+	return saving
+}
+
+func (s *scanner) logSaving(table *inspected) Saving {
+	saving := Saving{Kind: Log, Why: format.Count(table.ExpiredLogFiles, "expired log file")}
+	if s.local() {
+		saving.Check = "Check that its checkpoints are sound and that no stream needs old commits, as `deltaledger vacuum --logs` would on Azure"
+		saving.Command = "python -c 'import deltalake, sys; deltalake.DeltaTable(sys.argv[1]).cleanup_metadata()' " + s.argument(s.at(table.prefix))
+	} else {
+		saving.Why, saving.Command = saving.Why+s.exclusion(table), s.vacuumCommand(table, "--logs")
+	}
+	return saving
+}
+
+func (s *scanner) exclusion(table *inspected) string {
+	if s.Settings.Exclude.Match(s.at(table.prefix)) {
+		return ". First take it out of VACUUM_EXCLUDE"
+	}
+	return ""
 }
 
 // abandoned says why a whole table may no longer be wanted. Its Kind is empty if nothing suggests that.
@@ -118,7 +144,7 @@ func (s *scanner) abandoned(table *inspected, lake relations) (saving Saving) {
 		return Saving{}
 	case original != nil && original != table:
 		saving = Saving{Kind: Copy, Why: "it has the same table id as " + original.Table, Check: "Check that it is a copy of " + original.Table + " and that " + unseenReaders}
-		if table.Version >= original.Version { // copying a folder gives its files new times
+		if table.Version >= original.Version {
 			saving.Check += ". Its version is not behind, so it may be the original"
 		}
 	case !table.LastCommitAt.After(s.Now.Add(-cmp.Or(s.Idle, DefaultIdle))):
@@ -140,60 +166,4 @@ func (s *scanner) abandoned(table *inspected, lake relations) (saving Saving) {
 func logShowsUse(table *inspected) bool {
 	commitsElsewhere := schema.HasCode(table.Blockers, schema.CatalogManaged) && !table.DriftKnown
 	return !table.LastCommitAt.IsZero() && !commitsElsewhere && !schema.HasCode(table.Blockers, schema.OtherWriter)
-}
-
-// relations are what the tables of a scan have to do with each other.
-type relations struct {
-	tables []*inspected // by prefix
-	// newest is the most recently written table of each id. One that has moved does not count.
-	newest map[string]*inspected
-	// referrers name files outside their own folder.
-	referrers []*inspected
-	streams   map[string][]string // by table
-}
-
-func (s *scanner) relate(streams []Stream) relations {
-	lake := relations{newest: map[string]*inspected{}, streams: map[string][]string{}}
-	for _, prefix := range slices.Sorted(maps.Keys(s.tables)) {
-		table := s.tables[prefix]
-		lake.tables = append(lake.tables, table)
-		if len(table.references.References) > 0 {
-			lake.referrers = append(lake.referrers, table)
-		}
-		known := lake.newest[table.id]
-		newer := known == nil || cmp.Or(table.LastCommitAt.Compare(known.LastCommitAt), cmp.Compare(table.Version, known.Version)) > 0
-		if newer && table.id != "" && !table.moved {
-			lake.newest[table.id] = table
-		}
-	}
-	for _, stream := range streams {
-		if !stream.Retired {
-			lake.streams[stream.Table] = append(lake.streams[stream.Table], stream.Path)
-		}
-	}
-	return lake
-}
-
-// usersOf names the first few things in the scan that need a table's folder.
-func (r relations) usersOf(table *inspected) (users []string) {
-	const most = 5
-	at, _ := slices.BinarySearchFunc(r.tables, table.prefix, func(t *inspected, prefix string) int { return strings.Compare(t.prefix, prefix) })
-	for _, inner := range r.tables[at+1:] {
-		if !strings.HasPrefix(inner.prefix, table.prefix) {
-			break
-		}
-		users = append(users, "the table "+inner.Table+" inside it")
-	}
-	for _, clone := range r.referrers {
-		if evidence.ReachOf(clone.references, table.references.Table) == evidence.Likely {
-			users = append(users, "its clone "+clone.Table)
-		}
-	}
-	for _, path := range r.streams[table.Table] {
-		users = append(users, "the stream at "+path)
-	}
-	if len(users) > most {
-		return append(users[:most], fmt.Sprintf("and %d more", len(users)-most))
-	}
-	return users
 }

@@ -37,7 +37,7 @@ func savings(t *testing.T, root blobstore.Root, options scan.Options) (*scan.Res
 		byKey[string(saving.Kind)+" "+strings.TrimPrefix(saving.Table, root.Table.Container+"/")] = saving
 	}
 	for _, saving := range result.Savings {
-		if saving.Check != "" && left[saving.Table] != 0 {
+		if isWholeTable(saving) && left[saving.Table] != 0 {
 			t.Errorf("%+v is not the rest of its table", saving)
 		}
 	}
@@ -49,7 +49,7 @@ func wantFiles(t *testing.T, got map[string]scan.Saving, want map[string]int64) 
 	t.Helper()
 	files := map[string]int64{}
 	for key, saving := range got {
-		if files[key] = saving.Bytes / rig.FileBytes; saving.Check != "" || saving.Kind == scan.Log {
+		if files[key] = saving.Bytes / rig.FileBytes; isWholeTable(saving) || saving.Kind == scan.Log {
 			files[key] = rest
 		}
 	}
@@ -59,6 +59,10 @@ func wantFiles(t *testing.T, got map[string]scan.Saving, want map[string]int64) 
 }
 
 const rest = -1
+
+func isWholeTable(saving scan.Saving) bool {
+	return saving.Kind.NeedsDecision() && saving.Kind != scan.Retention
+}
 
 func wantAction(t *testing.T, saving scan.Saving, texts ...string) {
 	t.Helper()
@@ -83,6 +87,8 @@ func TestTheSampleLakeHasEachKindOfSaving(t *testing.T) {
 	if diff := cmp.Diff(want, slices.Sorted(maps.Keys(got))); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
+	wantAction(t, got["vacuum sales/orders"], "VACUUM delta.`/", "/sales/orders`;")
+	wantAction(t, got["log web/clicks"], "cleanup_metadata()' ", "/web/clicks")
 	if _, err := sample.Write(dir, now); err == nil {
 		t.Error("a folder that is not empty was written to")
 	}
@@ -170,6 +176,25 @@ func TestWholeTablesThatMayNotBeWanted(t *testing.T) {
 	}
 	_, got = savings(t, r.Root(""), scan.Options{Now: r.Now(), Idle: 365 * rig.Day})
 	wantFiles(t, got, map[string]int64{"vacuum idle *": 1, "copy copy": rest, "moved before": rest})
+}
+
+func TestCopyingAFolderIsNoWrite(t *testing.T) {
+	r, _ := rig.InMemory(t)
+	original, copies := r.NewTable("original"), []*rig.Table{r.NewTable("fresh"), r.NewTable("stale")}
+	original.Write("a.parquet")
+	original.Write("b.parquet")
+	r.Skip(3 * rig.Day)
+	for _, copied := range copies {
+		copied.Put("a.parquet")
+		copied.Commit("WRITE", devlake.Action{MetaData: original.Meta}, rig.Add("a.parquet", nil))
+	}
+	copies[0].Write("b.parquet")
+	_, got := savings(t, r.Root(""), scan.Options{Now: r.Now()})
+	wantFiles(t, got, map[string]int64{"copy fresh": rest, "copy stale": rest})
+
+	copies[0].Write("c.parquet") // so the writers have moved there
+	_, got = savings(t, r.Root(""), scan.Options{Now: r.Now()})
+	wantFiles(t, got, map[string]int64{"copy original": rest, "copy stale": rest})
 }
 
 func TestSavingsAllowForTiersAndSoftDelete(t *testing.T) {

@@ -135,6 +135,9 @@ func (s *scanner) streams(ctx context.Context) ([]Stream, error) {
 	if err := reads.Wait(); err != nil {
 		return nil, err
 	}
+	if s.local() && slices.ContainsFunc(streams, func(found Stream) bool { return found.Pin != "" }) {
+		s.note("Pins protect tables on Azure, so replace CONTAINER with this folder's place there")
+	}
 	urgency := func(s Stream) time.Time {
 		if s.BreaksAt.IsZero() && s.Problem == "" {
 			return time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)

@@ -28,6 +28,8 @@ type inspected struct {
 	listed     tally
 	references schema.Registration
 	id         string
+	// createdAt is by its writer's clock, which a copy keeps, and oldestLogAt by that of storage.
+	createdAt, oldestLogAt time.Time
 	// ownRetention is what other engines' vacuums go by. The row's has our floor.
 	ownRetention time.Duration
 	// logRetention is 0 if its writers never clean up the log.
@@ -111,7 +113,7 @@ func (s *scanner) inspect(ctx context.Context, at place, l *listing, needs depen
 	t.Table = s.name(at.prefix)
 	t.HotBytes, t.CoolBytes, t.ColdBytes, t.ArchiveBytes = all.tiers[blobstore.Hot], all.tiers[blobstore.Cool], all.tiers[blobstore.Cold], all.tiers[blobstore.Archive]
 	if report.Metadata != nil {
-		t.id = strings.Clone(report.Metadata.ID)
+		t.id, t.createdAt, t.oldestLogAt = strings.Clone(report.Metadata.ID), report.Metadata.CreatedAt, report.OldestLogAt
 		t.ownRetention, _ = report.Metadata.Retention() // a bad one is already the row's Reason
 		t.ownRetention, t.moved = *cmp.Or(s.Retain, &t.ownRetention), redirectsElsewhere(report.Metadata, root.Table)
 		if retention, cleaned := report.Metadata.LogRetention(); cleaned {
