@@ -62,6 +62,11 @@ func (c *erasureCommand) Run(ctx context.Context) error {
 	if bar.clear(); err != nil {
 		return refusing(err)
 	}
+	for _, version := range c.Accept {
+		if !slices.Contains(erasure.AcceptedRestores, version) {
+			warn("--accept-restore %d changes nothing, since that version is not known to have put deleted data back", version)
+		}
+	}
 	err = show(c.output, erasure, erasure.Records(c.Strict), func() string { return erasureText(erasure) })
 	switch {
 	case err != nil:

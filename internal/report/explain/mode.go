@@ -8,6 +8,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/report/format"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/ledger"
 )
 
@@ -33,7 +34,7 @@ func restraintsOfSettings(orders *ledger.Orders, table address.Table) (found []r
 
 func restraintsOfPolicy(orders *ledger.Orders, table address.Table) (found []restraint) {
 	for i, rule := range orders.Policy {
-		if mode := rule.Settings.Mode; mode != "" && mode != schema.Delete && rule.Covers(table) {
+		if setsRestrainingMode(rule) && rule.Covers(table) {
 			found = append(found, restraint{
 				fmt.Sprintf("the policy's rule %d says so", i+1), fmt.Sprintf("change rule %d (`deltaledger policy show` prints it)", i+1),
 			})
@@ -64,7 +65,11 @@ func AutomaticVacuum(orders *ledger.Orders, row ledger.Row) string {
 		return "Nothing is deleted from a dropped table"
 	case row.VacuumMode != string(schema.Delete):
 		restraints := append(restraintsOfSettings(orders, table), restraintsOfPolicy(orders, table)...)
-		return "The app deletes nothing here. The table is in " + modeNames[row.VacuumMode] + ", " + because(restraints)
+		text := "The app deletes nothing here. The table is in " + modeNames[row.VacuumMode] + ", " + because(restraints)
+		if row.Status == schema.StatusBlocked {
+			text += ". Even then, it waits while the table is blocked"
+		}
+		return text
 	case row.Status != schema.StatusOK:
 		return "The app deletes nothing here while the table is " + row.Status
 	}
@@ -74,14 +79,13 @@ func AutomaticVacuum(orders *ledger.Orders, row ledger.Row) string {
 // AutomaticVacuums is [AutomaticVacuum] for many tables: a sentence for each cause, with the number of its tables.
 func AutomaticVacuums(orders *ledger.Orders, rows []ledger.Row) (sentences []string) {
 	var vacuumed int64
-	restrained := map[string]int64{}
+	restrained, restrains := map[string]int64{}, policyRestrains(orders, len(rows))
 	for _, row := range rows {
 		switch {
 		case row.VacuumMode == "" || row.Status == schema.StatusDropped:
 		case row.VacuumMode != string(schema.Delete):
-			// Matching every rule with every table would be slow, so the policy is blamed by elimination.
 			restraints := restraintsOfSettings(orders, row.Address())
-			if len(restraints) == 0 && len(orders.Policy) > 0 {
+			if len(restraints) == 0 && restrains(row.Address()) {
 				restraints = []restraint{{"the policy says so", "change its rule (`deltaledger policy show` prints them)"}}
 			}
 			restrained[modeNames[row.VacuumMode]+", "+because(restraints)]++
@@ -96,6 +100,20 @@ func AutomaticVacuums(orders *ledger.Orders, rows []ledger.Row) (sentences []str
 		sentences = slices.Insert(sentences, 0, "The app vacuums "+format.Count(vacuumed, "table")+" automatically")
 	}
 	return sentences
+}
+
+// policyRestrains tells the tables that a rule keeps from deleting. Where there are too many
+// rules and tables to match, it blames the policy for every table that the settings do not explain.
+func policyRestrains(orders *ledger.Orders, tables int) func(address.Table) bool {
+	const mostMatches = 1_000_000
+	rules := slices.DeleteFunc(slices.Clone(orders.Policy), func(rule settings.Rule) bool { return !setsRestrainingMode(rule) })
+	return func(table address.Table) bool {
+		return len(rules)*tables > mostMatches || slices.ContainsFunc(rules, func(rule settings.Rule) bool { return rule.Covers(table) })
+	}
+}
+
+func setsRestrainingMode(rule settings.Rule) bool {
+	return rule.Settings.Mode != "" && rule.Settings.Mode != schema.Delete
 }
 
 // Reclaim gives the command that deletes what is reclaimable in a table, unless that would be refused.

@@ -291,3 +291,21 @@ func TestThePageStaysSmallAtTenThousandTables(t *testing.T) {
 		t.Errorf("two pages took %d requests, and the first has %d bytes", requests, len(first))
 	}
 }
+
+func TestThePolicyIsBlamedOnlyForItsOwnTables(t *testing.T) {
+	r, _ := rig.InMemory(t)
+	e, ruled := r.Engine(settings.Text{}, nil), r.NewTable("ruled")
+	ruled.Write("a.parquet")
+	r.NewTable("free").Write("a.parquet")
+	_, _, err := e.ApplyPolicy(t.Context(), []byte(`{rules: [{tables: "*/ruled", mode: dry-run}]}`), "ann", false)
+	r.Must(err)
+	r.Deliver(e)
+	e = r.Engine(settings.Text{Mode: "delete"}, nil)
+	_, err = e.Sweep(t.Context()) // and its jobs have yet to run
+	r.Must(err)
+	lake := page.New(e.Deps, e.Settings.Prices)
+	says(t, lake, "", http.StatusOK, "in 1 table: dry run, because the policy says so", "in 1 table: dry run, until")
+
+	pasted := "abfss://" + ruled.Container + "@" + ruled.Account + ".dfs.core.windows.net/ruled/"
+	says(t, lake, "/tables?q="+url.QueryEscape(pasted), http.StatusOK, `/ruled"`, `!/free"`)
+}

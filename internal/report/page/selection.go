@@ -12,6 +12,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/report/bill"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -128,12 +129,17 @@ func (s selection) tables(all []ledger.Row) []ledger.Row {
 	inGroup := func(row ledger.Row) bool { // paths differ by case, and owners do not
 		return groupOf(row) == s.Group || s.By == bill.ByOwner && strings.EqualFold(groupOf(row), s.Group)
 	}
+	pasted, _ := address.Parse(s.Text) // zero unless it is a table's address
+	hasText := func(row ledger.Row) bool {
+		isPasted := pasted.Account != "" && row.Address() == pasted
+		return isPasted || row.Account == text || strings.Contains(strings.ToLower(row.Table+"\n"+row.Name), text)
+	}
 	rows := slices.DeleteFunc(slices.Clone(all), func(row ledger.Row) bool {
 		return s.Status != "" && row.Status != s.Status ||
 			s.Attention && row.Attention == "" ||
 			s.Owner != "" && !strings.EqualFold(ownerOf(row), s.Owner) ||
 			s.Group != "" && !inGroup(row) ||
-			row.Account != text && !strings.Contains(strings.ToLower(row.Table+"\n"+row.Name), text)
+			!hasText(row)
 	})
 	slices.SortStableFunc(rows, s.Order().tables)
 	return rows

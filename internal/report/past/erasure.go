@@ -87,8 +87,7 @@ type inquiry struct {
 	dropped droppedColumns
 	// predatingDrop are the live files that may have a dropped column.
 	predatingDrop []string
-	// bareFolders are the partition folders that have no data file, and whether each has other files.
-	bareFolders map[string]bool
+	folders       partitionFolders
 	// respelled has the log's path of each file that Azure stores under another name.
 	respelled map[string]string
 	// rows and deletions are what the ledger knows of files that are not in storage.

@@ -151,8 +151,10 @@ func stillMasked(said delta.File, t trail) bool {
 func (in *inquiry) holds(f *classify.File) bool {
 	said, tombstoned := in.logged(f.Path)
 	trail := in.lineage.of(f.Path)
-	switch name := path.Base(f.Path); {
-	case strings.HasPrefix(f.Path, delta.LogFolder+"/"), strings.HasPrefix(name, "deletion_vector_") && strings.HasSuffix(name, ".bin"), said.VectorUses > 0:
+	name := path.Base(f.Path)
+	isVector := said.VectorUses > 0 || strings.HasPrefix(name, "deletion_vector_") && strings.HasSuffix(name, ".bin")
+	switch {
+	case isVector, strings.HasPrefix(f.Path, delta.LogFolder+"/"):
 		return false // a vector has only the positions of rows
 	case trail.holds():
 		return true

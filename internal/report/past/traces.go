@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"iter"
-	"maps"
 	"math"
 	"path"
 	"slices"
@@ -24,63 +22,37 @@ import (
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
-// A value outlives its data file in the log, if it was the file's minimum or maximum, and in a partition folder's name.
+// A value outlives its data file in the log, if it was the file's minimum or maximum, or a partition's.
 
-// list finds the log's files, where its commits begin, and the partition folders that have no data left.
+// list finds the log's files, where its commits begin, and the partition folders.
 func (in *inquiry) list(ctx context.Context) error {
-	layout, listed := &in.totals.Layout, int64(0)
-	commits, withData, withOthers := map[int64]bool{}, map[string]bool{}, map[string]bool{}
-	in.bareFolders = map[string]bool{}
+	listed, commits := int64(0), map[int64]bool{}
+	in.folders = partitionFolders{}
 	for page, err := range in.root.All(ctx) {
 		if err != nil {
 			return err
 		}
 		for _, folder := range page.Directories {
-			notePartitions(in.bareFolders, folder.Name)
+			in.folders.note(folder.Name, noFiles)
 		}
 		for _, blob := range page.Blobs {
 			switch _, version, _ := delta.SplitLogPath(blob.Name); {
 			case strings.HasPrefix(blob.Name, delta.LogFolder+"/"):
 				in.log = append(in.log, blob)
 				commits[version] = commits[version] || blob.Name == commitPath(version)
-			case layout.Hidden(blob.Name) || !layout.CouldHaveWritten(blob.Name):
-				notePartitions(withOthers, blob.Name)
+			case in.totals.Layout.Hidden(blob.Name) || !in.totals.Layout.CouldHaveWritten(blob.Name):
+				in.folders.note(blob.Name, otherFiles)
 			default:
-				notePartitions(withData, blob.Name)
+				in.folders.note(blob.Name, dataFiles)
 			}
 		}
 		listed += int64(len(page.Blobs))
 		in.progress("listing", listed, 0)
 	}
-	for folder := range in.bareFolders {
-		in.bareFolders[folder] = false
-	}
-	maps.Copy(in.bareFolders, withOthers)
-	maps.DeleteFunc(in.bareFolders, func(folder string, _ bool) bool {
-		return withData[folder] || !layout.Owns(folder) || layout.Hidden(folder)
-	})
 	for in.firstCommit = in.then.Position.Version + 1; commits[in.firstCommit-1]; {
 		in.firstCommit--
 	}
 	return nil
-}
-
-// notePartitions adds each folder of a path that is named column=value.
-func notePartitions(folders map[string]bool, name string) {
-	for folder := path.Dir(name); strings.Contains(folder, "="); folder = path.Dir(folder) {
-		if strings.Contains(path.Base(folder), "=") {
-			folders[folder+"/"] = true
-		}
-	}
-}
-
-func namesPartition(paths iter.Seq[string]) bool {
-	for name := range paths {
-		if strings.Contains(path.Dir(name), "=") {
-			return true
-		}
-	}
-	return false
 }
 
 // concerns is [inquiry.holds] for a file that the log names, stored or not.
@@ -92,32 +64,6 @@ func (in *inquiry) concerns(name string) bool {
 		return trail.holds() || stillMasked(said, trail) || removedSince && in.dropped.mayBeIn(trail)
 	}
 	return trail.holds() || !trail.later
-}
-
-// listFolders leaves out those that only a later delete emptied.
-func (in *inquiry) listFolders(context.Context) error {
-	if len(in.bareFolders) == 0 {
-		return nil
-	}
-	inUse := map[string]bool{}
-	for said := range in.then.Files() {
-		if said.Live() {
-			notePartitions(inUse, said.Path)
-		}
-	}
-	for _, folder := range slices.Sorted(maps.Keys(in.bareFolders)) {
-		if inUse[strings.TrimPrefix(folder, "_change_data/")] {
-			continue
-		}
-		file := File{Path: folder, Obstacle: EmptyFolder, Reason: "its name is a partition value that no row has now", Remedy: "delete the folders by hand"}
-		if hasOtherFiles := in.bareFolders[folder]; hasOtherFiles {
-			file.Remedy = "they hold files that are not the table's data, so look at those and delete the folders by hand"
-		} else if in.protection.Hierarchical {
-			file.Remedy = fmt.Sprintf("run `deltaledger vacuum %s --folders`, or delete the folders by hand", schema.ShellQuote(in.Table))
-		}
-		in.EmptyFolders = append(in.EmptyFolders, file)
-	}
-	return nil
 }
 
 // mayHoldActions goes by a log file's name. It leaves out Hadoop's checksums, which begin with a dot.
