@@ -153,6 +153,7 @@ func (r applyReport) text() string {
 		taken = func(a applied) (int64, int64) { return a.PlannedFiles, a.PlannedBytes }
 	}
 	table := format.NewTable("TABLE", heading, "SIZE>", "KEPT>", "GONE BEFORE>", "FAILED>")
+	table.NameWidth = wideNameWidth
 	var remarks strings.Builder
 	for _, row := range r.Tables {
 		files, bytes := taken(row.applied)

@@ -155,6 +155,7 @@ func (r planReport) text(c *planCommand, prices settings.Prices) string {
 		return ""
 	}
 	table := format.NewTable("TABLE", "FILES>", "SIZE>", "SAVES A MONTH>", "BLOCKERS")
+	table.NameWidth = wideNameWidth
 	var remarks strings.Builder
 	var planned, idle int64
 	for _, row := range r.Tables {

@@ -74,6 +74,7 @@ func (c *policyApplyCommand) Run(ctx context.Context) error {
 	}
 	return show(c.output, document, document.Changes, func() (text string) {
 		table := format.NewTable("TABLE", "WHAT", "BEFORE", "AFTER")
+		table.NameWidth = wideNameWidth
 		for _, change := range document.Changes {
 			table.Add(change.Table, change.Key, change.Before, change.After)
 		}

@@ -119,8 +119,8 @@ func figureColumns(prices settings.Prices) []column {
 	}
 }
 
-// nameWidth keeps a list's figures within about 120 columns, however long one name is.
-const nameWidth = 40
+// These keep a list's figures within about 120 columns, however long one name is. The wider is for lists with few figures.
+const nameWidth, wideNameWidth = 40, 64
 
 // listText is a line for each table, and then what there is to say about any of them.
 func listText(rows []ledger.Row, columns []column, remarksOn func(i int) []format.Remark) string {

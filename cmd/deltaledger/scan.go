@@ -136,6 +136,7 @@ func scanText(result *scan.Result, prices settings.Prices, limit int) string {
 	}
 	if others, rest := firstOf(result.Other, limit); len(others) > 0 {
 		table := format.NewTable("IN NO TABLE", "FILES>", "SIZE>")
+		table.NameWidth = wideNameWidth
 		for _, other := range others {
 			table.Add(other.Label(), format.Number(other.Files), format.Size(other.Bytes))
 		}

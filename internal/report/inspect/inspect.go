@@ -111,7 +111,7 @@ func Table(ctx context.Context, root blobstore.Root, options Options) (report Re
 	}
 	in.countUnneeded()
 	report.Breakdown, report.OldestLogAt = in.breakdown, in.oldestLogAt
-	report.Row, report.References, report.Notes = ledger.Summarize(&in.totals, in.Now), outside.Registration(root.Table), append(in.notes, NoLedger)
+	report.Row, report.References, report.Notes = ledger.Summarize(&in.totals, in.Now), outside.Registration(root.Table), slices.Concat(in.notes, []string{NoLedger})
 	if report.Refusal == delta.NoLog { // no version needs anything here
 		report.DriftKnown, report.DriftBytes = true, report.PhysicalBytes
 	}
