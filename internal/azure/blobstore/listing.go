@@ -67,8 +67,8 @@ type ListingOptions struct {
 // Pace is how many requests a listing has under way, and how many it may spend on splitting before its pages have earned them.
 type Pace struct{ width, allowance int }
 
-// Interactive is the pace of a listing for which a person waits.
-func Interactive() Pace { return Pace{maxWidth, 40} }
+// Interactive is the pace of a listing for which a person waits. It can afford to split the 62 random prefixes of a Databricks table at once.
+func Interactive() Pace { return Pace{maxWidth, 80} }
 
 // InJob is that of a job, which expects about that many files. A few pages are never split.
 func InJob(files int64) Pace { return Pace{jobWidth, int(min(files/MaxPageSize, maxParts)) - 4} }

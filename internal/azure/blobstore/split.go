@@ -122,7 +122,7 @@ func (s splitter) divide(all group, room, width int) []group {
 			continue
 		}
 		pieces, ok := s.branch(g.names)
-		if added := len(pieces) - 1; ok && len(groups)-1+added <= room && float64(added) <= 2*s.pages(g) {
+		if added := len(pieces) - 1; ok && len(groups)-1+added <= room && float64(added) <= requestsPerPage*s.pages(g) {
 			groups = slices.Replace(groups, largest, largest+1, pieces...)
 		}
 	}
