@@ -12,12 +12,12 @@ import (
 // table, before storage is asked. Names such as "Year=2020/" are listed before the log.
 // On this machine, asking costs next to nothing, and lets the first tables start sooner.
 const (
-	maxUndecided      = 20_000
+	maxUndecided      = 8000
 	maxUndecidedLocal = 100
 )
 
 // maxHeld is how many entries the tree holds before the listing has to finish a folder, and leave the others waiting.
-const maxHeld = 300_000
+const maxHeld = 200_000
 
 // tree holds the folders that the listing is in the middle of. It hands over each
 // outermost table once the listing has left it, and only counts what is in none.
@@ -166,7 +166,7 @@ func (f *folder) becomeTable() {
 	var gather func(*folder)
 	gather = func(from *folder) {
 		for _, child := range from.children {
-			f.contents.add(child.contents)
+			f.add(child.contents)
 			gather(child)
 		}
 	}
