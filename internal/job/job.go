@@ -101,9 +101,12 @@ func Stored(blob blobstore.Blob) classify.Stored {
 }
 
 // Lookup lets the ledger ask storage about the files under root.
-func Lookup(root blobstore.Root) ledger.Lookup {
+func Lookup(root blobstore.Root) ledger.Lookup { return LookupBy(root.Look) }
+
+// LookupBy is Lookup with another way to ask.
+func LookupBy(look func(context.Context, []string) (map[string]blobstore.Blob, error)) ledger.Lookup {
 	return func(ctx context.Context, paths []string) (map[string]classify.Stored, error) {
-		blobs, err := root.Look(ctx, paths)
+		blobs, err := look(ctx, paths)
 		found := make(map[string]classify.Stored, len(blobs))
 		for path, blob := range blobs {
 			found[path] = Stored(blob)

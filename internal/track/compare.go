@@ -9,8 +9,10 @@ import (
 
 	"github.com/deltaledger/deltaledger/delta"
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/classify"
 	"github.com/deltaledger/deltaledger/internal/evidence"
+	"github.com/deltaledger/deltaledger/internal/job"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/ledger"
 )
@@ -154,6 +156,9 @@ func (c *comparison) apply(ctx context.Context) (err error) {
 		return err
 	}
 	t, batch := c.Partition.Totals(), c.Batch()
+	if c.gathered.Seen.Files > blobstore.MaxPageSize { // a step's files lie all over the table
+		batch = c.Partition.Batch(job.LookupBy(c.Root.LookEach))
+	}
 	repaired := make([]classify.File, len(c.pairs))
 	for i := range c.pairs {
 		p := &c.pairs[i]

@@ -114,6 +114,16 @@ func (r Root) Look(ctx context.Context, names []string) (map[string]Blob, error)
 			return found, err
 		}
 	}
+	return r.lookUp(ctx, names, found)
+}
+
+// LookEach is Look for names that lie too far apart for one page of a listing.
+func (r Root) LookEach(ctx context.Context, names []string) (map[string]Blob, error) {
+	return r.lookUp(ctx, names, make(map[string]Blob, len(names)))
+}
+
+// lookUp adds the names that found lacks, at a request each.
+func (r Root) lookUp(ctx context.Context, names []string, found map[string]Blob) (map[string]Blob, error) {
 	blobs := make([]Blob, len(names))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(Parallelism)
