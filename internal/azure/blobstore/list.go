@@ -29,7 +29,7 @@ func (c *azureContainer) List(ctx context.Context, query Query) (Page, error) {
 
 // list makes one request. OnlyDeleted is for a hierarchical namespace.
 func (c *azureContainer) list(ctx context.Context, query Query, onlyDeleted bool) (Page, error) {
-	answer := &listAnswer{onlyDeleted: onlyDeleted}
+	answer := &listAnswer{onlyDeleted: onlyDeleted, withRetained: query.WithRetained}
 	ctx = context.WithValue(ctx, listAnswerKey{}, answer)
 	if onlyDeleted {
 		ctx = amended(ctx, func(request *http.Request) { request.URL.RawQuery += "&showonly=deleted" })
@@ -53,9 +53,9 @@ func (c *azureContainer) list(ctx context.Context, query Query, onlyDeleted bool
 
 // listAnswer takes a listing's body in place of the SDK, which still signs, retries and reports failures.
 type listAnswer struct {
-	onlyDeleted            bool
-	page                   Page
-	hasVersions, throttled bool
+	onlyDeleted, withRetained bool
+	page                      Page
+	hasVersions, throttled    bool
 }
 
 type listAnswerKey struct{}
@@ -96,7 +96,7 @@ func (a *listAnswer) read(body io.Reader, now time.Time) (err error) {
 	page.Marker, err = decodeListing(body, func(e *entry) {
 		inOrder, page.Last = inOrder && mayFollow(page.Last, e.Name), e.Name
 		a.hasVersions = a.hasVersions || e.version != ""
-		switch isLive := !a.onlyDeleted && !e.isDeleted && e.snapshot == "" && (e.version == "" || e.isCurrent); {
+		switch isLive := a.isLive(e); {
 		case e.isPrefix:
 			page.Folders = append(page.Folders, e.Name)
 		case isLive && e.isFolder:
@@ -116,6 +116,14 @@ func (a *listAnswer) read(body io.Reader, now time.Time) (err error) {
 	}
 	a.page = page
 	return err
+}
+
+// isLive goes by an entry's marks only where the listing mixes both kinds.
+func (a *listAnswer) isLive(e *entry) bool {
+	if !a.withRetained {
+		return !a.onlyDeleted
+	}
+	return !e.isDeleted && e.snapshot == "" && (e.version == "" || e.isCurrent)
 }
 
 // mayFollow reports whether some kind of account lists b after a. They differ in where a slash sorts, and may beyond ASCII.

@@ -253,9 +253,17 @@ func (p inPagesOf) List(ctx context.Context, query blobstore.Query) (blobstore.P
 }
 
 func TestASplitListingOfEachKindOfAccount(t *testing.T) {
-	for title, kind := range map[string]rig.AccountKind{"flat": {SoftDeleteDays: 7}, "hierarchical": {SoftDeleteDays: 7, Hierarchical: true}} {
+	for title, c := range map[string]struct {
+		kind    *rig.AccountKind
+		entries int
+	}{"Azurite": {nil, 9}, "flat": {&rig.AccountKind{SoftDeleteDays: 7}, 18}, "hierarchical": {&rig.AccountKind{SoftDeleteDays: 7, Hierarchical: true}, 18}} {
 		t.Run(title, func(t *testing.T) {
-			r, _ := rig.OnRetainingAccount(t, kind)
+			var r *rig.Rig
+			if c.kind == nil {
+				r, _ = rig.OnAzurite(t)
+			} else {
+				r, _ = rig.OnRetainingAccount(t, *c.kind)
+			}
 			for _, folder := range []string{"p=1", "p=1-2", "p=10", "p=1 +&", "p=%3A", "p=é", "p=😀", "p=v1.0", "q"} {
 				r.Put("t/"+folder+"/a", nil)
 				r.Put("t/"+folder+"/b", []byte("deleted"))
@@ -277,7 +285,7 @@ func TestASplitListingOfEachKindOfAccount(t *testing.T) {
 				r.Must(err)
 				got = append(got, namesOn(page)...)
 			}
-			if diff := cmp.Diff(slices.Sorted(slices.Values(namesOn(whole))), slices.Sorted(slices.Values(got))); diff != "" || len(got) != 18 {
+			if diff := cmp.Diff(slices.Sorted(slices.Values(namesOn(whole))), slices.Sorted(slices.Values(got))); diff != "" || len(got) != c.entries {
 				t.Errorf("got %q: %s", got, diff)
 			}
 		})
