@@ -89,7 +89,6 @@ func (c cost) String() string {
 	return fmt.Sprintf("%.3f s (%.2f s of CPU), %.0f MB", c.seconds, c.cpuSeconds, c.megabytes)
 }
 
-
 func reportStart(t rig.T, binary, dir string) {
 	storage, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	must(t, err)

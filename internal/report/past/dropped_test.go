@@ -40,10 +40,10 @@ func TestADroppedColumnIsNotErasedUntilItsFilesAreRewritten(t *testing.T) {
 	}
 	r, _ := rig.InMemory(t)
 	s := newScene(t, r)
-	s.setColumns("CREATE TABLE", 2, 1, 2)
+	s.setColumns("CREATE TABLE", 1, 2)
 	writeParquet[narrow](s, "narrow.parquet")
 	writeParquet[wide](s, "wide.parquet")
-	s.setColumns("DROP COLUMNS", 2, 1)
+	s.setColumns("DROP COLUMNS", 1)
 	want(t, "erased before the drop", s.ask(2, "", 0).Erased, true)
 	wantDoubt(t, s.ask(3, "", 0), `"c2"`, "wide.parquet", "REORG TABLE delta.`abfss://lake@memory")
 
@@ -60,19 +60,19 @@ func TestADroppedColumnIsNotErasedUntilItsFilesAreRewritten(t *testing.T) {
 func TestADroppedColumnThatIsRestoredIsNotErased(t *testing.T) {
 	r, _ := rig.InMemory(t)
 	s := newScene(t, r)
-	s.setColumns("CREATE TABLE", 2, 1, 2)
-	s.setColumns("DROP COLUMNS", 2, 1)
-	s.setColumns("RESTORE", 2, 1, 2)
+	s.setColumns("CREATE TABLE", 1, 2)
+	s.setColumns("DROP COLUMNS", 1)
+	s.setColumns("RESTORE", 1, 2)
 	for _, version := range []int64{1, 2} {
 		wantDoubt(t, s.ask(version, "", 0), `"c2"`, "--accept-restore 2")
 	}
 	want(t, "erased, once that is accepted", s.ask(2, "", 0, 2).Erased, true)
-	s.setColumns("DROP COLUMNS", 2, 1)
+	s.setColumns("DROP COLUMNS", 1)
 	want(t, "erased, once it is dropped again", s.ask(3, "", 0).Erased, true)
 }
 
-// setColumns commits a schema with column mapping, in which column n is stored as col-n.
-func (s *scene) setColumns(operation string, highest int, ids ...int) {
+// setColumns commits a schema with columns 1 or 2. Column mapping stores column n as col-n.
+func (s *scene) setColumns(operation string, ids ...int) {
 	var fields []string
 	for _, id := range ids {
 		const field = `{"name":"c%d","type":"long","nullable":true,"metadata":{"delta.columnMapping.id":%[1]d,"delta.columnMapping.physicalName":"col-%[1]d"}}`
@@ -80,6 +80,6 @@ func (s *scene) setColumns(operation string, highest int, ids ...int) {
 	}
 	meta := s.table.Meta
 	meta.SchemaString = `{"type":"struct","fields":[` + strings.Join(fields, ",") + `]}`
-	meta.Configuration["delta.columnMapping.mode"], meta.Configuration["delta.columnMapping.maxColumnId"] = "name", fmt.Sprint(highest)
+	meta.Configuration["delta.columnMapping.mode"], meta.Configuration["delta.columnMapping.maxColumnId"] = "name", "2"
 	s.table.Commit(operation, devlake.Action{MetaData: meta})
 }
