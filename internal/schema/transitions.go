@@ -287,25 +287,26 @@ func (t *Totals) FinishVacuum(restUntil time.Time, stopped bool, plan Plan, publ
 
 // NoteDelay says why the automatic vacuum could not go ahead. It is stuck once that has lasted as long as a file's wait.
 func (t *Totals) NoteDelay(now time.Time, why string) {
-	t.Warn(Warning{Code: Stuck, Source: FromVacuum, From: t.stuckFrom(now), Text: "files are long overdue, because " + why})
+	t.warnOfDelay(now.Add(max(t.Periods().Retention, 24*time.Hour)), why)
 }
 
-func (t *Totals) patience() time.Duration { return max(t.Periods().Retention, 24*time.Hour) }
+// NoteDenial has the automatic vacuum try again in minutes at first, and hourly if storage goes on denying its deletes.
+// It is stuck once a new role would long have begun to work.
+func (t *Totals) NoteDenial(now time.Time, why string) {
+	deadline := now.Add(4 * time.Hour)
+	deniedFor := deadline.Sub(t.warnOfDelay(deadline, why))
+	t.Vacuum.RestUntil = now.Add(min(max(deniedFor/8, 2*time.Minute), time.Hour))
+}
 
-// stuckFrom counts from the first of the delays in a row, which may be now.
-func (t *Totals) stuckFrom(now time.Time) time.Time {
+// warnOfDelay returns when the vacuum counts as stuck: the earliest deadline of the delays in a row.
+func (t *Totals) warnOfDelay(deadline time.Time, why string) time.Time {
 	for _, earlier := range t.Warnings {
 		if earlier.Code == Stuck && earlier.Source == FromVacuum {
-			return earlier.From
+			deadline = classify.Earliest(deadline, earlier.From)
 		}
 	}
-	return now.Add(t.patience())
-}
-
-// RestAfterDenial has the automatic vacuum try again in minutes at first, and hourly if the denials go on.
-func (t *Totals) RestAfterDenial(now time.Time) {
-	delayedFor := now.Add(t.patience()).Sub(t.stuckFrom(now))
-	t.Vacuum.RestUntil = now.Add(min(max(delayedFor/8, 2*time.Minute), time.Hour))
+	t.Warn(Warning{Code: Stuck, Source: FromVacuum, From: deadline, Text: "files are overdue, because " + why})
+	return deadline
 }
 
 // NoteLoss takes in that somebody else has deleted a data file, which a clone may need.

@@ -268,7 +268,7 @@ func (r *run) stopDenied(ctx context.Context, denial error) error {
 	if r.result.Waiting = r.Automatic; !r.Automatic {
 		return nil
 	}
-	return r.Partition.Update(ctx, func(t *schema.Totals) { t.RestAfterDenial(r.Now().UTC()) })
+	return r.Partition.Update(ctx, func(t *schema.Totals) { t.NoteDenial(r.Now().UTC(), r.result.Stopped) })
 }
 
 // checkForLosses looks for a commit that landed between the last look and a

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -45,6 +46,17 @@ func TestDeletesThatRaceTheirRoleGoThroughMinutesAfterIt(t *testing.T) {
 	}
 	if row := r.CheckExact(table.Table); row.ReclaimedFiles != 2 || singles.Load() != 0 {
 		t.Errorf("%d files were deleted, %d of them singly; want 2, in a batch", row.ReclaimedFiles, singles.Load())
+	}
+
+	table.Remove("live.parquet")
+	r.Deliver(e)
+	status.Store(http.StatusForbidden)
+	for _, wait := range []time.Duration{8 * rig.Day, 5 * time.Hour} {
+		r.Skip(wait)
+		r.Sweep(e)
+	}
+	if row := r.Row(table.Table); row.Attention != "stuck" || !strings.Contains(row.Reason, "Storage Blob Data Contributor") {
+		t.Errorf("hours into a denial, the row is %+v", row)
 	}
 }
 
