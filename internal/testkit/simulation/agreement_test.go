@@ -47,7 +47,10 @@ func (w *world) checkAgreement() {
 	asked := w.inquire(new(memstore.Tables))
 	for _, table := range asked.tables {
 		files := asked.compareCommands(table)
-		asked.compareInspect(table, files, func(path string) bool { return w.inspectMisses(w.tables[table.Path], path) })
+		// Inspect reads the commits only for files that are stored here, so it cannot see that a clone's checkpoint lacks one of its source's.
+		if t := w.tables[table.Path]; t.source == "" || !t.misleads() {
+			asked.compareInspect(table, files, func(path string) bool { return w.inspectMisses(t, path) })
+		}
 	}
 }
 

@@ -178,11 +178,11 @@ func (w *world) carryOrders(t *table) {
 	}
 }
 
-// loseMoves ends what a hold that names no table has carried away from a place. Only that place's totals knew the table's ids.
+// loseMoves ends what a hold has carried away from a place, apart from the table that it was set on. Only that place's totals knew the others' ids.
 func (w *world) loseMoves(place string) {
 	for _, o := range w.orders {
-		if o.table == nil && o.covers(place) {
-			o.moved = nil
+		if o.covers(place) {
+			o.moved = slices.DeleteFunc(o.moved, func(t *table) bool { return t != o.table })
 		}
 	}
 }
