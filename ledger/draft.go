@@ -190,7 +190,8 @@ func (c change) move(t *schema.Totals, now time.Time) {
 		t.Rows++
 		t.Add(1, &c.next.File, c.next.State)
 	}
-	if old.IndexKey != c.next.IndexKey || old.Bytes != c.next.Bytes || old.Need.Keeps() != c.next.Need.Keeps() || old.State != c.next.State {
+	countsAlike := old.Bytes == c.next.Bytes && old.Need.Keeps() == c.next.Need.Keeps() && old.State == c.next.State
+	if old.IndexKey != c.next.IndexKey || !countsAlike {
 		moveMark(t, -1, old)
 		moveMark(t, 1, c.next)
 	}

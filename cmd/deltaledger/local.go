@@ -76,7 +76,9 @@ func devSettings() (*settings.Settings, error) {
 	if err != nil {
 		return nil, usageError{err}
 	}
-	if u, err := url.Parse(s.Lake[0].Endpoint); err != nil || len(s.Lake) > 1 || u.Hostname() != "localhost" && !net.ParseIP(u.Hostname()).IsLoopback() {
+	u, err := url.Parse(s.Lake[0].Endpoint)
+	isLocal := err == nil && (u.Hostname() == "localhost" || net.ParseIP(u.Hostname()).IsLoopback())
+	if !isLocal || len(s.Lake) > 1 {
 		return nil, usagef("dev watches one Azurite on this machine; set LAKE_STORAGE to %s", development)
 	}
 	return s, nil

@@ -43,7 +43,8 @@ func (e *Engine) newSearcher(ctx context.Context, folder address.Table) (*search
 // visit searches a folder, which is empty or ends in a slash.
 func (s *searcher) visit(ctx context.Context, folder string) error {
 	table := s.container.Table.At(strings.TrimSuffix(folder, "/"))
-	if folder < s.after && !strings.HasPrefix(s.after, folder) || s.registry.Presence(table.Path) == schema.Active || !table.Valid() {
+	searchedBefore := folder < s.after && !strings.HasPrefix(s.after, folder)
+	if searchedBefore || s.registry.Presence(table.Path) == schema.Active || !table.Valid() {
 		return nil
 	}
 	children, isTable, err := s.look(ctx, table)

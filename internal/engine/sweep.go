@@ -72,7 +72,8 @@ func (e *Engine) needsJob(row ledger.Summary, orders *ledger.Orders, now time.Ti
 	}
 	on := e.Settings.Cleanup
 	cleanup := reached(row.CleanupAt) && (on.Logs && row.ExpiredLogFiles > 0 || on.Folders && row.EmptyFolders > 0)
-	return changed || cleanup || row.Format < schema.Format || reached(row.WorkAt) || reached(row.NextVacuumAt) || reached(row.ListedAt.Add(e.Settings.RelistInterval))
+	timeHasCome := reached(row.WorkAt) || reached(row.NextVacuumAt) || reached(row.ListedAt.Add(e.Settings.RelistInterval))
+	return changed || cleanup || timeHasCome || row.Format < schema.Format
 }
 
 // revive asks for a job on each table that one part of the ledger knows and another has lost, and returns those.

@@ -113,7 +113,9 @@ func (e *Engine) undeleteData(ctx context.Context, result *Undeleted, request Un
 		}
 	}
 	if result.Count(schema.Planned).Files == 0 && logPin == "" {
-		if t := partition.Totals(); result.Pin != "" || t.Restoring != "" || t.Missing.Files > 0 || t.Unfinished() { // an earlier run may have stopped late
+		t := partition.Totals()
+		earlierRunMayHaveStopped := result.Pin != "" || t.Restoring != "" || t.Missing.Files > 0 || t.Unfinished()
+		if earlierRunMayHaveStopped {
 			err = e.runNow(ctx, jobSpec{root: root, progress: request.Progress, then: func(ctx context.Context, j *job.Job) error {
 				return j.Partition.FinishRestores(ctx)
 			}})

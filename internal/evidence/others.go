@@ -268,7 +268,8 @@ func (e *Logs) readRows(ctx context.Context, other *other, cutoff time.Time) (ro
 	}
 	t, owner := partition.Totals(), partition.Table()
 	rows, all, read := partition.Files(ctx, ""), true, int64(0)
-	if mounts := t.Delta.Mounted; e.interest.Paths != nil && t.Rows > tablestore.MaxPageSize && len(mounts.Hashes) == 0 && !mounts.Full {
+	usesMounts := len(t.Delta.Mounted.Hashes) > 0 || t.Delta.Mounted.Full
+	if e.interest.Paths != nil && t.Rows > tablestore.MaxPageSize && !usesMounts {
 		paths := make([]string, len(e.interest.Paths))
 		for i, path := range e.interest.Paths {
 			paths[i] = nameIn(owner, e.Root.Table.At(e.Root.Table.Prefix()+path))

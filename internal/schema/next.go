@@ -146,5 +146,6 @@ func (t Totals) WorkAt(now time.Time) (at time.Time) {
 
 // Expired reports whether the table was dropped a week ago and holds nothing, so that it can leave the ledger.
 func (t Totals) Expired(now time.Time) bool {
-	return t.Delta.Dropped && !t.Hold.Active(now) && t.Physical().Files+t.Log.Files == 0 && !now.Before(t.Delta.RefusedAt.Add(7*24*time.Hour))
+	droppedAWeekAgo := t.Delta.Dropped && !now.Before(t.Delta.RefusedAt.Add(7*24*time.Hour))
+	return droppedAWeekAgo && !t.Hold.Active(now) && t.Physical().Files+t.Log.Files == 0
 }

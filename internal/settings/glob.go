@@ -71,7 +71,8 @@ func (g Glob) matchName(name string) bool {
 	if !strings.HasPrefix(name, g.stem) {
 		return false
 	}
-	return name == g.literal || g.folder && strings.HasPrefix(name, g.literal+"/") || slices.ContainsFunc(g.patterns, func(pattern string) bool {
+	matchesLiterally := name == g.literal || g.folder && strings.HasPrefix(name, g.literal+"/")
+	return matchesLiterally || slices.ContainsFunc(g.patterns, func(pattern string) bool {
 		matched, _ := doublestar.Match(pattern, name) // one that is malformed matches only literally
 		return matched
 	})

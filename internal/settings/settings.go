@@ -181,7 +181,9 @@ func (t Text) Parse(need Need) (*Settings, error) {
 	if !tableName.MatchString(s.LedgerTable) {
 		p.fail("LEDGER_TABLE", t.LedgerTable, "use 3 to 55 letters and digits, beginning with a letter")
 	}
-	if u, err := url.Parse(s.TopicEndpoint); s.VacuumSettings.Mode == schema.Publish && (err != nil || u.Scheme != "https" || u.Host == "") {
+	topic, topicErr := url.Parse(s.TopicEndpoint)
+	topicIsHTTPS := topicErr == nil && topic.Scheme == "https" && topic.Host != ""
+	if s.VacuumSettings.Mode == schema.Publish && !topicIsHTTPS {
 		p.failSecret("VACUUM_TOPIC_ENDPOINT", "VACUUM_MODE=publish needs the https URL of an Event Grid topic")
 	}
 	s.Prices = p.prices(t)

@@ -86,5 +86,6 @@ func (in *inspection) streamFolders() (folders []string) {
 // table's root shares that with other files.
 func inStream(folder, path string) bool {
 	top, _, _ := strings.Cut(path, "/")
-	return strings.HasPrefix(path, folder) && (folder != "" || path == "metadata" || slices.Contains([]string{"offsets", "commits", "sources", "state"}, top))
+	hasCheckpointName := path == "metadata" || slices.Contains([]string{"offsets", "commits", "sources", "state"}, top)
+	return strings.HasPrefix(path, folder) && (folder != "" || hasCheckpointName)
 }

@@ -369,8 +369,9 @@ func (s *search) limits(v Versions) []string {
 	if s.archived {
 		limits = append(limits, "Some files of these versions are in the Archive tier, and must be rehydrated first")
 	}
-	if retention, refusal := s.latest.Metadata.Retention(); refusal == nil && v.OldestVersion != None && v.OldestVersion < v.Version &&
-		v.OldestAt.Before(s.At.Add(-retention)) {
+	retention, refusal := s.latest.Metadata.Retention()
+	reachesBack := v.OldestVersion != None && v.OldestVersion < v.Version
+	if refusal == nil && reachesBack && v.OldestAt.Before(s.At.Add(-retention)) {
 		limits = append(limits, fmt.Sprintf("Spark refuses time travel, and a change feed in batch, from before %s (delta.deletedFileRetentionDuration), even though the files exist",
 			classify.Moment(s.At.Add(-retention))))
 	}
