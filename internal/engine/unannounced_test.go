@@ -265,6 +265,30 @@ func TestAStreamThatNeedsNothingKeepsNothing(t *testing.T) {
 	}
 }
 
+func TestARelistThatStallsForDaysDoesNotHideAStreamInsideItsTable(t *testing.T) {
+	for jobs, stalled := 1, true; stalled; jobs++ {
+		r, memory := rig.InMemory(t)
+		memory.Blobs.PageSize = 2
+		s := &scene{Rig: r, t: t, table: r.NewTable("t")}
+		s.restart(deleting)
+		s.table.Write("a.parquet", "b.parquet", "unread.parquet")
+		s.deliver()
+		s.Skip(day + time.Hour)
+		s.engine.Slice, s.engine.Limits.GatheredBytes = 0, 1
+		for range jobs {
+			next, err := s.engine.Work(t.Context(), engine.Task{Account: s.table.Account, Table: s.table.String()})
+			s.Must(err)
+			stalled = len(next) > 0
+		}
+		s.Quietly(func() { s.table.Stream("t/_checkpoints/billing", 1, 1) })
+		s.table.Remove("unread.parquet")
+		s.Skip(12 * day)
+		s.deliver()
+		vacuumers["the app"](s, 0.1)
+		s.wantKept("t/unread.parquet")
+	}
+}
+
 func TestAPausedStreamOfACloneKeepsTheSourcesFiles(t *testing.T) {
 	s := sceneInMemory(t, deleting)
 	s.twoDead()

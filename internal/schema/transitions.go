@@ -242,7 +242,8 @@ func (t *Totals) FinishFullScan(now time.Time, progress ScanProgress, expiredLog
 	}
 	t.FullScan = FullScan{StartedAt: s.StartedAt, Saved: s.Saved}
 	t.ListedAt, t.Findings, t.Writers, t.Billed = now, progress.Findings, seen.Writers, seen.Billed
-	t.StreamsNoted, t.Clutter = !seen.StreamUnread, Clutter{expiredLog, seen.EmptyFolders.Count()}
+	stalled := now.Sub(s.StartedAt) > 24*time.Hour // so a stream may have begun since the folder was listed
+	t.StreamsNoted, t.Clutter = !seen.StreamUnread && !stalled, Clutter{expiredLog, seen.EmptyFolders.Count()}
 	t.Warn(cmp.Or(progress.StreamBehind, Warning{Code: StreamBehind}))
 	t.ResetWatermarks()
 	t.Warn(progress.Undated.Warning(t.Table))
