@@ -154,6 +154,11 @@ func (w *workload) write(t *table, r request, refusals ...string) bool {
 	if w.stream != nil && w.stream.table == t {
 		w.stream.next.tried = false
 	}
+	if mayRepartition := r.Op == "replace" || r.Op == "restore"; mayRepartition && w.isSpark {
+		for _, v := range t.versions { // Spark reads old changes by the latest partition columns
+			v.changes.tried = false
+		}
+	}
 	w.lake.look()
 	for latest := w.lake.logEnd(t.path); t.latest() < latest; {
 		of := func(op string) *reading { return &reading{table: t, request: request{Op: op, Version: t.latest() + 1}} }

@@ -197,7 +197,7 @@ func (w *world) checkFigures() {
 		if w.CheckExact(t.Table.Table); row.LogicalFiles != int64(len(t.Live)) || row.Version != t.Version {
 			w.Fatalf("%s is at version %d with %d files, and the ledger says %d with %d", t.Path, t.Version, len(t.Live), row.Version, row.LogicalFiles)
 		}
-		held := len(w.binding(schema.HoldOrder, t.Path, 0)) > 0 || slices.Contains(w.tablesLost, "Policy") && !w.finished && strings.HasPrefix(row.Reason, "on hold")
+		held := len(w.binding(schema.HoldOrder, t.Path, 0)) > 0 || slices.Contains(w.tablesLost, "Policy") && !w.finished && schema.HasCode(row.Blockers, schema.OnHold)
 		movedFromOrder := !w.finished && strings.HasPrefix(row.Reason, "this table was moved")
 		// A clone's log that was swapped for an unreadable one may as well be damaged.
 		nearUnreadable := row.Blockers == string(schema.OtherTable) && slices.ContainsFunc(places, w.isUnreadable)
