@@ -24,6 +24,10 @@ func TestTheSearchFindsACloneOfAnyShape(t *testing.T) {
 			clone.Checkpoint()
 			clone.CleanLog(1)
 		},
+		"its first checkpoint lacks the source's files": func(s *scene) {
+			clone := s.cloneQuietly("sandbox/copy", inMemoryLake+"t/")
+			clone.CheckpointOf(clone.State()[:2])
+		},
 		"it became one in a later commit": func(s *scene) {
 			clone := s.NewTable("sandbox/copy")
 			clone.Write("own.parquet")

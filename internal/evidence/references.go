@@ -2,6 +2,8 @@ package evidence
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -115,7 +117,7 @@ func ReadReferences(ctx context.Context, root blobstore.Root) (*Outside, error) 
 	}
 	latest, err := root.Log().Read(ctx, delta.Query{Version: -1, Keep: note})
 	if err == nil && latest.Checkpoint != "" { // which may have left out what earlier versions need
-		_, err = latest.AsOf(ctx, time.Unix(0, 0), note)
+		err = outside.noteOldest(ctx, root, latest, note)
 	}
 	if err == nil {
 		outside.Through = latest.Position
@@ -123,6 +125,27 @@ func ReadReferences(ctx context.Context, root blobstore.Root) (*Outside, error) 
 		err = nil
 	}
 	return outside, err
+}
+
+// noteOldest reads the first version that the log can rebuild. Spark gives a clone a
+// checkpoint of version 0, so if such a checkpoint shows no source, its commit is asked too.
+func (o *Outside) noteOldest(ctx context.Context, root blobstore.Root, latest *delta.Snapshot, note func(string) bool) error {
+	oldest, err := latest.AsOf(ctx, time.Unix(0, 0), note)
+	if isClone := len(o.folders) > 0; err != nil || isClone {
+		return err
+	}
+	if oldest.Position.Version > 0 || oldest.Checkpoint == "" {
+		return nil
+	}
+	for commit, err := range root.Log().Commits(ctx, 0, 0) {
+		if errors.Is(err, fs.ErrNotExist) {
+			break
+		} else if err != nil {
+			return err
+		}
+		o.NoteCommit(commit)
+	}
+	return nil
 }
 
 // EndsAt reports whether a table's log still ends at a position: it has not grown, and has not been made anew.
