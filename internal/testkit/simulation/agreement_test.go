@@ -125,7 +125,12 @@ func find(files []verdict.Finding, path string) verdict.Finding {
 
 func (in inquiry) compareDryRun(table address.Table, files []verdict.Finding, reported []vacuum.File) (planned []vacuum.File) {
 	for _, file := range reported {
-		in.same(table, "a dry run", find(files, file.Path), file.Finding)
+		listed := find(files, file.Path)
+		// A dry run sees only what is due, so not the files that will spend the limit just before a held one is free.
+		if listed.KeptBy == classify.KeptByLimit && listed.Held && file.Held {
+			listed.KeptBy = file.KeptBy
+		}
+		in.same(table, "a dry run", listed, file.Finding)
 		if file.Outcome == schema.Planned {
 			planned = append(planned, file)
 		}

@@ -41,6 +41,7 @@ func (w *world) checkAtRest() {
 	if w.rowsLost {
 		w.rebuild()
 	}
+	w.rebuildNewLogs()
 	w.checkFigures()
 
 	// In the end, all that can go does.
@@ -59,6 +60,22 @@ func (w *world) checkAtRest() {
 		w.checkSweptClean(t)
 	}
 	w.locked(func() {})
+}
+
+// rebuildNewLogs follows the remedy for a table that was made anew, lost the start of its log
+// unread, and so passes for the rest of the one before it. That blocks it as a contradiction.
+func (w *world) rebuildNewLogs() {
+	for _, earlier := range w.dropped {
+		t := w.tables[earlier.Path]
+		if t == nil || t.from == 0 || t.misleads() {
+			continue
+		}
+		if schema.HasCode(w.Row(t.Table.Table).Blockers, schema.Contradiction) {
+			w.trace("rebuild", t.Path)
+			w.Must(w.instance(0).Rebuild(context.Background(), []address.Table{t.Table.Table}, job.Silent))
+			w.comeToRest()
+		}
+	}
 }
 
 // lostMessage is a little longer than the timer waits for a job that it queued.
