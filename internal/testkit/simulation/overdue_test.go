@@ -154,7 +154,8 @@ func (w *world) seemsNeededElsewhere(t *table, file string) bool {
 		return slices.ContainsFunc(slices.Collect(maps.Keys(files)), func(other string) bool { return path.Base(other) == path.Base(file) })
 	}
 	for _, other := range w.tables {
-		if other != t && (hasName(other.datedAhead) || hasName(other.versions[other.Version].needs)) {
+		mayNameIt := other != t || t.source != "" // a clone inside its source can reach its own folder through a mount
+		if mayNameIt && hasName(other.datedAhead) || other != t && hasName(other.versions[other.Version].needs) {
 			return true
 		}
 	}
