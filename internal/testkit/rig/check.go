@@ -182,7 +182,9 @@ func (m memory) explainsDate(file schema.File, ours, theirs verdict.Finding) boo
 	// It misses that one if the commit is gone, or if the file came back and was removed again.
 	removedAgain := !file.RemovalSeenAt.IsZero() && (file.AddedIn > 0 || classify.IsVector(file.Path))
 	datedAhead := (forgotten || removedAgain) && file.RemovedAt.After(theirs.EligibleAt.Add(-m.Periods().Retention))
-	return file.Need.Keeps() || len(m.Blockers(m.ReconciledAt)) > 0 || !file.PossiblyNeededUntil.IsZero() || datedAhead || arrivedLater
+	// If the log was cleaned up while a full scan read it, the unknown past lasts until that scan.
+	knownLater := ours.State == classify.Orphan && m.Layout.KnownSince.After(m.firstCommitAt)
+	return knownLater || file.Need.Keeps() || len(m.Blockers(m.ReconciledAt)) > 0 || !file.PossiblyNeededUntil.IsZero() || datedAhead || arrivedLater
 }
 
 func (m memory) explains(file schema.File, ours, theirs verdict.Finding) bool {

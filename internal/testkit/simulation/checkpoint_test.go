@@ -54,6 +54,13 @@ func (w *world) checkpoint(t *table, repeatedPart bool) {
 	}
 }
 
+// acceptCheckpoint takes in the rebuild of one table, by which a person gives up what only the ledger holds against its checkpoint.
+func (w *world) acceptCheckpoint(place string) {
+	if t := w.tables[place]; t != nil && t.misleads() {
+		t.from = t.oldest
+	}
+}
+
 func (t *table) cleanLog(n int) {
 	if len(t.checkpoints) == 0 {
 		return

@@ -17,6 +17,9 @@ func (w *world) runManually(kind, place string, n int) {
 		}
 		w.totalsLost = true
 	}
+	if kind == "rebuild" {
+		w.acceptCheckpoint(place)
+	}
 	w.trace(kind, place)
 	w.invoke(n, func(in *instance) ([]engine.Task, error) {
 		var err error

@@ -156,7 +156,10 @@ func (w *world) rebuild() {
 		tables = append(tables, t.Table.Table)
 	}
 	slices.SortFunc(tables, address.Compare)
-	w.Must(w.instance(0).Rebuild(context.Background(), slices.Compact(tables), job.Silent))
+	if tables = slices.Compact(tables); len(tables) == 1 {
+		w.acceptCheckpoint(tables[0].Path)
+	}
+	w.Must(w.instance(0).Rebuild(context.Background(), tables, job.Silent))
 	w.comeToRest()
 }
 
