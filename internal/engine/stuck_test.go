@@ -8,8 +8,10 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/dev/devlake"
 	"github.com/deltaledger/deltaledger/internal/schema"
+	"github.com/deltaledger/deltaledger/internal/settings"
 	"github.com/deltaledger/deltaledger/internal/testkit/rig"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
+	"github.com/deltaledger/deltaledger/ledger"
 )
 
 // forgetting leaves five dead files whose tombstones have expired, and then resets the table's createdTime.
@@ -259,4 +261,25 @@ func TestNoRemedyDeletesALogsOnlyCheckpoint(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAnIndexEntryThatOutlivedItsRowDoesNotPassForAnOrphan(t *testing.T) {
+	r, memory := rig.InMemory(t)
+	s := &scene{Rig: r, t: t, table: r.NewTable("t")}
+	s.restart(settings.Text{Mode: "delete", RelistInterval: "365d"})
+	s.engine.Limits.Candidates = 1
+	s.table.Write()
+	s.deliver()
+	s.pin(s.table, schema.Order{Kind: schema.ReaderPin, Name: "reader", Version: 1})
+	s.table.Put("unread.parquet")
+	s.deliver()
+	memory.Tables.Lose("DeltaLedgerFiles", func(_, key string) bool { return key == ledger.KeyOf("unread.parquet") })
+	s.Skip(time.Hour)
+	s.table.Commit("WRITE", rig.Add("unread.parquet", nil))
+	s.table.Remove("unread.parquet")
+	s.table.Checkpoint()
+	s.deliver()
+	s.pass(8)
+	s.pass(0.1)
+	s.wantKept("t/unread.parquet")
 }

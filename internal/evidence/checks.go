@@ -94,7 +94,7 @@ func (g *Gathered) paths() []string {
 }
 
 func (g *Gathered) findLogsBelow(ctx context.Context) (err error) {
-	g.folders, err = findNested(ctx, g.Root, pagesOf(&g.Totals), g.paths())
+	g.folders, err = findNested(ctx, g.Root, pagesOf(&g.Totals), g.paths(), g.Asked.current(g.Now()))
 	return err
 }
 
@@ -139,12 +139,14 @@ func (g *Gathered) confirmRows(ctx context.Context) (err error) {
 	seen, unusual := make(map[string]bool, len(g.rows)), map[int64][]string{}
 	for i := range g.rows {
 		row := &g.rows[i]
-		if seen[row.Path] || row.Epoch != g.Totals.Delta.Epoch {
+		said, named := g.Snapshot.File(row.Path)
+		removalLost := row.State == classify.Orphan && !said.RemovedAt.IsZero() && g.Snapshot.Position == g.Totals.Delta.Cursor
+		if seen[row.Path] || row.Epoch != g.Totals.Delta.Epoch || removalLost {
 			g.Repairs.Work.Rebuild = true
 			return unavailable("the index and the rows disagree, so the table's ledger is rebuilt first")
 		}
 		seen[row.Path] = true
-		if _, named := g.Snapshot.File(row.Path); !named && row.State == classify.Removed && !g.Totals.Layout.CouldHaveWritten(row.Path) {
+		if !named && row.State == classify.Removed && !g.Totals.Layout.CouldHaveWritten(row.Path) {
 			version := max(row.RemovedIn, row.ChangedIn)
 			unusual[version] = append(unusual[version], row.Path)
 		}

@@ -38,6 +38,8 @@ type Sources struct {
 	Retain *time.Duration
 	// DropGrace is how long a clone that has lost its log keeps what it needed.
 	DropGrace time.Duration
+	// Asked, if given, spares a vacuum of many shares from asking about the same folders for each.
+	Asked *AskedFolders
 	// More, if given, reports whether there is time for another step.
 	More func() bool
 }

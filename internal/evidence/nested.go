@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -19,6 +20,24 @@ import (
 // nestedLogs has the folders under the root that have a log of their own. It comes from
 // storage, since the registry may never have heard of such a table.
 type nestedLogs map[string]bool
+
+// AskedFolders keeps storage's answers for a few minutes, since each share of a large table's files lies in much the same folders.
+type AskedFolders struct {
+	since  time.Time
+	hasLog nestedLogs
+}
+
+// current returns the answers that are still good, for the caller to add to.
+func (a *AskedFolders) current(now time.Time) nestedLogs {
+	const goodFor = 4 * time.Minute
+	if a == nil {
+		return nestedLogs{}
+	}
+	if a.hasLog == nil || now.Sub(a.since) > goodFor {
+		a.since, a.hasLog = now, nestedLogs{}
+	}
+	return a.hasLog
+}
 
 // maxListingPages keeps a listing short enough for any job.
 const maxListingPages = 300
@@ -56,17 +75,18 @@ func pagesOf(t *schema.Totals) int {
 	return int((t.Physical().Files+t.Log.Files)/blobstore.MaxPageSize + 1)
 }
 
-// findNested takes a request for each folder of the paths, or lists the table if that takes fewer.
-func findNested(ctx context.Context, root blobstore.Root, pages int, paths []string) (nestedLogs, error) {
+// findNested takes a request for each folder of the paths that is not known, or lists the table if that takes fewer.
+func findNested(ctx context.Context, root blobstore.Root, pages int, paths []string, known nestedLogs) (nestedLogs, error) {
 	found := nestedLogs{}
 	for _, path := range paths {
 		for folder := range foldersOf(path) {
-			if address.Addressable(folder) {
+			if _, asked := known[folder]; !asked && address.Addressable(folder) {
 				found[folder] = false
 			}
 		}
 	}
 	if pages <= maxListingPages && pages < len(found) {
+		maps.Copy(found, known)
 		return found, found.list(ctx, root)
 	}
 	folders := slices.Sorted(maps.Keys(found))
@@ -79,11 +99,13 @@ func findNested(ctx context.Context, root blobstore.Root, pages int, paths []str
 			return err
 		})
 	}
-	err := group.Wait()
-	for i, folder := range folders {
-		found[folder] = hasLog[i]
+	if err := group.Wait(); err != nil {
+		return nil, err
 	}
-	return found, err
+	for i, folder := range folders {
+		known[folder] = hasLog[i]
+	}
+	return known, nil
 }
 
 func (n nestedLogs) list(ctx context.Context, root blobstore.Root) error {

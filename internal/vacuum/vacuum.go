@@ -117,7 +117,7 @@ const moveGrace = 24 * time.Hour
 func newRun(ctx context.Context, j *job.Job, options Options) (r *run, err error) {
 	r = &run{Job: j, Options: options, result: Result{Through: map[classify.Clock]string{}}, sources: evidence.SourcesOf(j.Deps, j.Partition, j.Orders)}
 	sources, t := &r.sources, &r.sources.Totals
-	r.startedAt, r.taken = sources.At, map[string]int{}
+	r.startedAt, r.taken, sources.Asked = sources.At, map[string]int{}, new(evidence.AskedFolders)
 	storedGrace := sources.StreamGrace
 	sources.StreamGrace = *cmp.Or(options.StreamGrace, &storedGrace)
 	settings := *cmp.Or(options.Settings, &t.VacuumSettings)
