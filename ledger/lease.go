@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
+	"github.com/deltaledger/deltaledger/internal/pause"
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
@@ -73,7 +74,7 @@ func (b *Partition) keepRenewing(ctx context.Context) (stop func()) {
 	renewer, done := *b, make(chan struct{})
 	go func() {
 		defer close(done)
-		for pause(ctx, leaseRenewal) == nil {
+		for pause.For(ctx, leaseRenewal) == nil {
 			// A lease that could not be renewed shows in the job's next write.
 			if renewer.CheckLease(ctx) == nil && renewer.Update(ctx, renewer.extend) == nil {
 				_ = renewer.Publish(ctx)

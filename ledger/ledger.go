@@ -19,6 +19,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
+	"github.com/deltaledger/deltaledger/internal/pause"
 )
 
 // Ledger is the product's tables in one storage account.
@@ -63,16 +64,7 @@ func (l *Ledger) backOff(ctx context.Context, attempt int) error {
 	if attempt >= maxAttempts {
 		return fmt.Errorf("the ledger is too busy: %d writes in a row met another instance's", attempt)
 	}
-	return pause(ctx, l.jitter(min(5*time.Millisecond<<min(attempt, 6), 200*time.Millisecond)))
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
+	return pause.For(ctx, l.jitter(min(5*time.Millisecond<<min(attempt, 6), 200*time.Millisecond)))
 }
 
 // hash makes a key of any text. Keys forbid some characters, and the SDK

@@ -8,6 +8,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/tablestore"
+	"github.com/deltaledger/deltaledger/internal/pause"
 	"github.com/deltaledger/deltaledger/internal/schema"
 )
 
@@ -154,7 +155,7 @@ func (b *Partition) giveWay(ctx context.Context) error {
 	if b.holder == "" || time.Since(b.restedAt) < run {
 		return nil
 	}
-	err := pause(ctx, gap)
+	err := pause.For(ctx, gap)
 	b.restedAt = time.Now()
 	return err
 }

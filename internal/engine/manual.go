@@ -11,6 +11,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/job"
+	"github.com/deltaledger/deltaledger/internal/pause"
 	"github.com/deltaledger/deltaledger/internal/schema"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
 	"github.com/deltaledger/deltaledger/ledger"
@@ -29,10 +30,8 @@ func (e *Engine) runNow(ctx context.Context, first jobSpec) error {
 	j, firstErr := e.run(ctx, first)
 	for errors.Is(firstErr, ledger.ErrBusy) {
 		first.progress("waiting for another job on the table", 0, 0)
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(time.Second):
+		if err := pause.For(ctx, time.Second); err != nil {
+			return err
 		}
 		j, firstErr = e.run(ctx, first)
 	}

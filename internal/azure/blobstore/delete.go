@@ -21,6 +21,7 @@ import (
 
 	"github.com/deltaledger/deltaledger/internal/address"
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
+	"github.com/deltaledger/deltaledger/internal/pause"
 )
 
 // Delete sends one batch, and then single deletes for whatever it left open.
@@ -148,10 +149,8 @@ func (c *azureContainer) deleteOne(ctx context.Context, name string, options blo
 			return result
 		}
 		maybeApplied = maybeApplied || mayHaveApplied(err)
-		select {
-		case <-ctx.Done():
+		if pause.For(ctx, time.Duration(attempt)*200*time.Millisecond) != nil {
 			return result
-		case <-time.After(time.Duration(attempt) * 200 * time.Millisecond):
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
+	"github.com/deltaledger/deltaledger/internal/pause"
 )
 
 const (
@@ -172,10 +173,7 @@ func (l *Listing) Pages(ctx context.Context) iter.Seq2[Page, error] {
 
 func (r *request) send(ctx context.Context, source Lister) *request {
 	if r.delay > 0 {
-		select {
-		case <-time.After(r.delay):
-		case <-ctx.Done():
-		}
+		_ = pause.For(ctx, r.delay) // the listing reports a cancellation
 	}
 	r.page, r.err = source.List(ctx, r.query)
 	return r

@@ -18,6 +18,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
 
 	"github.com/deltaledger/deltaledger/internal/address"
+	"github.com/deltaledger/deltaledger/internal/pause"
 )
 
 // ErrLost means that a file cannot come back. The error says why, and what would have helped.
@@ -139,10 +140,8 @@ func (c *azureContainer) awaitFile(ctx context.Context, path string) (Blob, erro
 		case value(properties.CopyStatus) != blob.CopyStatusTypePending:
 			return found, nil
 		}
-		select {
-		case <-ctx.Done():
-			return Blob{}, context.Cause(ctx)
-		case <-time.After(500 * time.Millisecond):
+		if err := pause.For(ctx, 500*time.Millisecond); err != nil {
+			return Blob{}, err
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/azure/auth"
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/classify"
+	"github.com/deltaledger/deltaledger/internal/pause"
 )
 
 // The probe's files. Each check has its own, so that one's failure does not spoil the next.
@@ -284,7 +285,7 @@ func (p *probe) events(ctx context.Context) (Finding, error) {
 			return failed("in %v, events came for other files but not for %q; try again, in case they were only late", p.EventWait, missing), nil
 		}
 		p.Progress("waiting for events", int64(len(names)-len(missing)), int64(len(names)))
-		if err := pause(ctx, min(time.Second, time.Until(end))); err != nil {
+		if err := pause.For(ctx, min(time.Second, time.Until(end))); err != nil {
 			return Finding{}, err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/deltaledger/deltaledger/internal/azure/blobstore"
 	"github.com/deltaledger/deltaledger/internal/engine"
 	"github.com/deltaledger/deltaledger/internal/job"
+	"github.com/deltaledger/deltaledger/internal/pause"
 	"github.com/deltaledger/deltaledger/internal/vacuum"
 	"github.com/deltaledger/deltaledger/ledger"
 )
@@ -135,16 +136,7 @@ func (p *probe) write(ctx context.Context) error {
 		return err
 	}
 	// Times are whole seconds, so only after this would a renewed one differ.
-	return pause(ctx, 1100*time.Millisecond)
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
+	return pause.For(ctx, 1100*time.Millisecond)
 }
 
 // cleanUp also runs after Ctrl-C.
